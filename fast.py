@@ -1,0 +1,73 @@
+"""Faster forms of plain operations. Each docstring gives the plain form, and a test shows that they agree."""
+
+import ctypes
+import platform
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+CHUNK = 512  # words scored at a time on a CPU
+
+
+def tune_process() -> None:
+    """Each step frees and allocates the same large tensors. Ask glibc, where there is one, to keep that memory: fresh
+    pages from the kernel cost a sixth of a step. And round denormals, which are slow on many CPUs, to zero."""
+    torch.set_flush_denormal(True)
+    if platform.libc_ver()[0] == "glibc":
+        for option in (-1, -3):  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
+            ctypes.CDLL(None).mallopt(option, 2**30)
+
+
+class Dropout(nn.Dropout):
+    """nn.Dropout. On a CPU, drawing the mask is most of the work, so each 64 random bits serve four elements."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.p and x.is_cpu):
+            return super().forward(x)
+        bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-2**63, None).view(torch.int16)
+        keep = bits[:x.numel()].view(x.shape).to(x.dtype).ge_(self.p * 2**16 - 2**15)
+        return x * keep.div_(1 - self.p)
+
+
+def by_label(maps: Iterable[nn.Module], x: Tensor, labels: Tensor) -> Tensor:
+    """maps[labels[b, j]](x[b, j]) for every word, with one matrix product for each label."""
+    maps, labels = list(maps), labels.flatten()
+    order = labels.argsort(stable=True).to(x.device, non_blocking=True)
+    groups = x.flatten(0, 1).index_select(0, order).split(labels.bincount(minlength=len(maps)).tolist())
+    y = torch.cat([f(group) for f, group in zip(maps, groups, strict=True)])
+    return y.index_select(0, order.argsort()).unflatten(0, x.shape[:2])
+
+
+def word_losses(output: nn.Linear, x: Tensor, target: Tensor) -> Tensor:
+    """F.cross_entropy(output(x), target, reduction="none").
+
+    The plain form fills four (N, V) tensors of over 50 MB each. This one fills one, a few hundred rows at a time.
+    """
+    return WordLosses.apply(x, output.weight, output.bias, target)
+
+
+class WordLosses(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, target: Tensor) -> Tensor:
+        ctx.size = CHUNK if x.is_cpu else len(x)
+        slopes, losses = [], []
+        for rows, words in zip(x.split(ctx.size), target[:, None].split(ctx.size), strict=True):
+            p = torch.addmm(bias, rows, weight.T)
+            torch.softmax(p, -1, out=p)
+            right = p.gather(1, words)
+            losses.append(-right.clamp_min(1e-37).log())
+            slopes.append(p.scatter_(1, words, right - 1))  # d loss / d logits = p - onehot(target)
+        ctx.save_for_backward(x, weight, *slopes)
+        return torch.cat(losses).squeeze(1)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        x, weight, *slopes = ctx.saved_tensors
+        d_x, d_weight, d_bias = [], torch.zeros_like(weight), weight.new_zeros(1, len(weight))
+        for slope, rows, grad in zip(slopes, x.split(ctx.size), grads[0][:, None].split(ctx.size), strict=True):
+            d_x.append(grad * (slope @ weight))
+            d_weight.addmm_(slope.T, grad * rows)
+            d_bias.addmm_(grad.T, slope)
+        return torch.cat(d_x), d_weight, d_bias[0], None
