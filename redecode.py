@@ -1,0 +1,270 @@
+"""Paper B: Aggarwal, Kumari, Bansal and Krishnamurthy 2018, "ReDecode Framework for Iterative Improvement in
+Paraphrase Generation". This is its Figure 1:
+
+    source -> sampling encoder -> mean, variance -> z ----+---------------------------+
+       |                                                  v                           v
+       +----> sentence encoder -> h_1 ... h_J -------> decoder 1 -> softmax ------> decoder 2 -> ...
+                                              attention             vectors attention
+
+The reference leak. In the paper's training decoder 1 is fed the reference, so its softmax vector at step t + 1 depends
+on reference word t, and decoder 2 attends to all those vectors: it can read the answer. Here `start` drafts without a
+reference. Only `leaked_start`, a labelled diagnostic, drafts with one.
+
+Shapes: B sentences, J source words, I target words, T draft words, M = J or T, N real (unpadded) target words in a
+batch, V vocabulary, E embedding size, H hidden size, Z size of z.
+"""
+
+from itertools import combinations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from data import BOS, EOS, PAD, UNK, Batch, Source, zipf
+from fast import CHUNK, Dropout, word_losses
+from hyperparameters import Settings
+
+State = tuple[Tensor, Tensor]   # an LSTM's hidden and cell states, each (layers, B, H)
+Memory = tuple[Tensor, Tensor]  # vectors to attend to (B, M, H), and which of them are words (B, M)
+Draft = tuple[Tensor, Tensor]   # a decoder's words (B, T), and its attention (B, T, M)
+
+
+def read(lstm: nn.LSTM, x: Tensor, lengths: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+    """Run an LSTM so that each sentence's last state is the one at its own end."""
+    packed, last = lstm(pack_padded_sequence(x, lengths.cpu(), batch_first=True, enforce_sorted=False), state)
+    return pad_packed_sequence(packed, batch_first=True, total_length=x.shape[1])[0], last
+
+
+class SamplingEncoder(nn.Module):
+    """One LSTM layer, then f1 and f2, which give the mean and the (log) variance of z."""
+
+    def __init__(self, s: Settings) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(s.embedding, s.hidden, batch_first=True)
+        self.f1, self.f2 = nn.Linear(s.hidden, s.latent), nn.Linear(s.hidden, s.latent)
+
+    def forward(self, *sentences: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        """Read the source's vectors (with their lengths), and for VAE-REF the reference's after them."""
+        state = None
+        for x, lengths in sentences:
+            _, state = read(self.lstm, x, lengths, state)
+            v = state[0][0]            # (B, H)
+        return self.f1(v), self.f2(v)  # (B, Z) each
+
+
+def draw(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """z ~ N(mean, variance), written so that gradients reach both."""
+    return mean + (log_variance / 2).exp() * torch.randn_like(mean)
+
+
+def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """The second term of Eq. 1, KL(N(mean, variance) || N(0, 1)), for each dimension of z."""
+    return (mean**2 + log_variance.exp() - log_variance - 1) / 2  # (B, Z)
+
+
+class LuongAttention(nn.Module):
+    """Scores s W m. Nothing here feeds back into the LSTM, so all steps attend at once."""
+
+    def __init__(self, H: int) -> None:
+        super().__init__()
+        self.W = nn.Linear(H, H, bias=False)
+
+    def forward(self, s: Tensor, m: Tensor, is_word: Tensor) -> tuple[Tensor, Tensor]:
+        alpha = (self.W(s) @ m.mT).masked_fill(~is_word[:, None], -torch.inf).softmax(-1)  # (B, I, M)
+        return alpha @ m, alpha                                                            # (B, I, H)
+
+
+class Decoder(nn.Module):
+    """A stacked LSTM that gets z at every step, attention, and a projection to the vocabulary."""
+
+    def __init__(self, s: Settings, V: int, first: bool) -> None:
+        super().__init__()
+        H, memories = s.hidden, s.attention + (s.see_source and not first)
+        self.lstm = nn.LSTM(s.embedding + s.latent, H, s.layers, batch_first=True)
+        self.attentions = nn.ModuleList(LuongAttention(H) for _ in range(memories))
+        self.combine, self.dropout, self.output = nn.Linear((1 + memories) * H, H), Dropout(s.dropout), nn.Linear(H, V)
+
+    def forward(self, y: Tensor, z: Tensor, memories: list[Memory], state: State) -> tuple[Tensor, Tensor, State]:
+        """Features x, where p(word) = softmax(self.output(x)); the attention on the first memory; the LSTM's state."""
+        s, state = self.lstm(beside(y, z), state)  # (B, I, H)
+        looks = [attention(s, *memory) for attention, memory in zip(self.attentions, memories, strict=True)]
+        x = torch.tanh(self.combine(self.dropout(torch.cat([s, *(context for context, _ in looks)], -1))))
+        return x, looks[0][1] if looks else s[..., :0], state
+
+
+def beside(y: Tensor, z: Tensor) -> Tensor:
+    return torch.cat([y, z[:, None].expand(-1, y.shape[1], -1)], -1)  # (B, I, E + Z)
+
+
+class DraftReader(nn.Module):
+    """Turns the softmax vectors of one decoder into the memory of the next.
+
+    The paper attends over them in V dimensions. Scores and contexts are linear in them, so projecting each vector once
+    gives the same result. Row w of the projection acts as an embedding of word w, and starts like one.
+    """
+
+    def __init__(self, s: Settings, V: int) -> None:
+        super().__init__()
+        self.projection = nn.Embedding(V, s.hidden)
+        self.bilstm = nn.LSTM(s.hidden, s.hidden, batch_first=True, bidirectional=True) if s.reread != "none" else None
+
+    def project(self, p: Tensor) -> Tensor:
+        return p @ self.projection.weight  # (..., V) to (..., H)
+
+    def forward(self, m: Tensor, is_word: Tensor) -> Memory:
+        if self.bilstm:  # not in the paper: with --reread, each word's vector also tells of the words around it
+            m = m + read(self.bilstm, m, is_word.sum(1))[0].unflatten(-1, (2, -1)).sum(2)
+        return m, is_word
+
+
+class ReDecode(nn.Module):
+    """All six variants of Table 2, by their settings. `forward` is the loss; `start` and `step` are for search.py."""
+
+    steps: Tensor
+
+    def __init__(self, s: Settings, V: int) -> None:
+        super().__init__()
+        self.s = s
+        self.embed, self.dropout = nn.Embedding(V, s.embedding).requires_grad_(not s.glove), Dropout(s.dropout)
+        nn.init.normal_(self.embed.weight, std=s.embedding_std)
+        self.sampler = SamplingEncoder(s)
+        self.encoder = nn.LSTM(s.embedding, s.hidden, s.layers, batch_first=True)  # the sentence encoder
+        self.decoders = [Decoder(s, V, first=i == 0) for i in range(s.decoders)]
+        self.readers = [DraftReader(s, V) for _ in range(s.decoders - 1)]
+        self.chain = nn.ModuleList([*self.decoders, *self.readers])  # so that torch finds their weights
+        self.register_buffer("steps", torch.zeros(()))               # training steps so far, for KL annealing
+        for name, weight in self.named_parameters():  # the paper gives no initialisation, and torch's starts very slowly
+            if "weight_ih" in name:
+                nn.init.normal_(weight, std=2 / weight.shape[1] ** 0.5)
+            elif name.endswith(("combine.weight", "output.weight")):
+                nn.init.normal_(weight, std=1 / weight.shape[1] ** 0.5)
+            elif name.endswith("output.bias"):  # else the tanh before it saturates, just to learn the words' frequencies
+                weight.data = zipf(V)
+
+    def encode(self, source: Source, x: Tensor) -> tuple[list[Memory], State]:
+        """What decoder 1 attends to (Eq. 2), and its first state."""
+        h, state = read(self.encoder, x, source.lengths)
+        return [(h, source.words != PAD)] if self.s.attention else [], state
+
+    def hand_over(self, reader: DraftReader, draft: Memory, source: Source, encoded: tuple[list[Memory], State]
+                  ) -> tuple[list[Memory], State]:
+        """What a later decoder attends to (Eq. 3), and its first state. In the paper it has only the draft and z."""
+        memories, (h, c) = encoded
+        if not self.s.see_source:
+            return [reader(*draft)], (torch.zeros_like(h), torch.zeros_like(c))
+        if self.s.reread == "both":  # the source is read as one more draft
+            memories = [reader(reader.projection(source.words), source.words != PAD)]
+        return [reader(*draft), *memories], (h, c)
+
+    # Training
+
+    def forward(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        """Eq. 4 and Eq. 5, per sentence, and their parts for the log."""
+        s, source, B = self.s, batch.source, len(batch.target)
+        x, previous = self.dropout(self.embed(source.words)), batch.previous
+        if self.training and s.word_dropout:
+            previous = previous.masked_fill((torch.rand_like(previous, dtype=x.dtype) < s.word_dropout) & (previous != BOS), UNK)
+        y = self.dropout(self.embed(previous))  # (B, I, E)
+        reference = [(self.embed(batch.target), batch.lengths)] if s.posterior_reference else []
+        mean, log_variance = self.sampler((x, source.lengths), *reference)
+        z = draw(mean, log_variance) if self.training else mean
+
+        parts = {}
+        memories, state = encoded = self.encode(source, x)
+        for i, decoder in enumerate(self.decoders):
+            features, _, _ = decoder(y, z, memories, state)
+            is_last = decoder is self.decoders[-1]
+            if is_last or s.draft != "teacher":
+                losses = word_losses(decoder.output, batch.unpad(features), batch.unpad(batch.target))
+                if not is_last:
+                    draft, _ = self.free_draft(i, z, memories, state, sample=self.training and s.draft == "sampled")
+            else:
+                draft, losses = self.teacher_draft(i, features, batch)
+            parts[f"ce{i + 1}"] = losses.sum() / B
+            if not is_last:
+                memories, state = self.hand_over(self.readers[i], draft, source, encoded)
+
+        kl, weight = kl_divergence(mean, log_variance), 1.0
+        if self.training and s.kl_anneal:
+            weight = (self.steps.add_(1) / s.kl_anneal).clamp(max=1)  # type: ignore[assignment]
+        loss = torch.stack([*parts.values()]).mean() + weight * kl.clamp(min=s.free_bits).sum() / B  # Eq. 4
+        parts["kl"] = kl.sum() / B
+        if s.multisample:
+            # Attention doesn't feed the LSTM, so the last decoder's LSTM alone gives the final cell state for each z.
+            zs = z, draw(mean, log_variance), draw(mean, log_variance)
+            cells = [read(decoder.lstm, beside(y, z), batch.lengths, state)[1][1][-1] for z in zs]  # (B, H) each
+            parts["multisample"] = torch.stack([F.cosine_similarity(a, b) for a, b in combinations(cells, 2)]).sum() / B  # Eq. 5
+            loss = loss + parts["multisample"]
+        return loss, parts
+
+    def teacher_draft(self, i: int, features: Tensor, batch: Batch) -> tuple[Memory, Tensor]:
+        """The paper's draft in training, with its words' losses: the softmax vectors of a decoder fed the reference."""
+        vectors, losses = [], []
+        for x, target in zip(batch.unpad(features).split(CHUNK), batch.unpad(batch.target).split(CHUNK), strict=True):
+            p = self.decoders[i].output(x).softmax(-1)  # (CHUNK, V)
+            vectors.append(self.readers[i].project(p))
+            losses.append(-(p.gather(1, target[:, None]) + 1e-30).log())
+        m = torch.zeros_like(features).flatten(0, 1).index_copy(0, batch.places, torch.cat(vectors)).view_as(features)
+        return (m, batch.target != PAD), torch.cat(losses)
+
+    def free_draft(self, i: int, z: Tensor, memories: list[Memory], state: State, sample: bool = False) -> tuple[Memory, Draft]:
+        """The softmax vectors of a decoder that is fed its own words. Gradients reach only their projection."""
+        word = torch.full((len(z),), BOS, device=z.device)
+        steps = []
+        for _ in range(self.s.max_length + 1):
+            ended = (word == EOS) | (word == PAD)
+            if ended.all():
+                break
+            with torch.no_grad():
+                x, alpha, state = self.decoders[i](self.embed(word[:, None]), z, memories, state)
+                p = self.decoders[i].output(x[:, 0]).softmax(-1)  # (B, V)
+                p[:, [PAD, BOS]] = 0
+                cumulative = p.cumsum(-1) if sample else None
+                word = p.argmax(-1) if cumulative is None else (cumulative < torch.rand_like(z[:, :1]) * cumulative[:, -1:]).sum(-1)
+                word = word.masked_fill(ended, PAD)
+            steps.append((self.readers[i].project(p), word, alpha[:, 0]))
+        m, words, alphas = (torch.stack(column, 1) for column in zip(*steps, strict=True))
+        return (m, words != PAD), (words, alphas)
+
+    # Generating
+
+    def latent(self, source: Source, x: Tensor, sample: bool) -> Tensor:
+        mean, log_variance = self.sampler((x, source.lengths))
+        if self.s.posterior_reference:  # there is no reference now, so VAE-REF takes z from the prior
+            mean, log_variance = torch.zeros_like(mean), torch.zeros_like(mean)
+        return draw(mean, log_variance) if sample else mean
+
+    def start(self, source: Source, sample: bool = False) -> tuple[list[Tensor], list[Draft]]:
+        """Let each decoder but the last write its draft. Returns the last one's first state, and the drafts."""
+        x = self.embed(source.words)
+        z, drafts = self.latent(source, x, sample), []
+        memories, state = encoded = self.encode(source, x)
+        for i, reader in enumerate(self.readers):
+            memory, draft = self.free_draft(i, z, memories, state)
+            memories, state = self.hand_over(reader, memory, source, encoded)
+            drafts.append(draft)
+        return flatten(z, memories, state), drafts
+
+    def step(self, state: list[Tensor], word: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """The last decoder's next log-probabilities, its attention, and the next state."""
+        z, h, c, *rest = state
+        memories, decoder = list(zip(rest[0::2], rest[1::2], strict=True)), self.decoders[-1]
+        lstm_state = h.transpose(0, 1).contiguous(), c.transpose(0, 1).contiguous()
+        x, alpha, lstm_state = decoder(self.embed(word[:, None]), z, memories, lstm_state)
+        return decoder.output(x[:, 0]).log_softmax(-1), alpha[:, 0], flatten(z, memories, lstm_state)
+
+    def leaked_start(self, batch: Batch) -> list[Tensor]:
+        """A DIAGNOSTIC THAT READS THE REFERENCE: as `start`, but the drafts are teacher-forced, as in the paper's training."""
+        x, y = self.embed(batch.source.words), self.embed(batch.previous)
+        z = self.latent(batch.source, x, sample=False)
+        memories, state = encoded = self.encode(batch.source, x)
+        for i, reader in enumerate(self.readers):
+            memory, _ = self.teacher_draft(i, self.decoders[i](y, z, memories, state)[0], batch)
+            memories, state = self.hand_over(reader, memory, batch.source, encoded)
+        return flatten(z, memories, state)
+
+
+def flatten(z: Tensor, memories: list[Memory], state: State) -> list[Tensor]:
+    """The search wants a list of tensors with one row for each sentence."""
+    return [z, *(part.transpose(0, 1) for part in state), *(part for memory in memories for part in memory)]
