@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence
 
 CHUNK = 512  # words scored at a time on a CPU
 
@@ -40,12 +42,42 @@ def by_label(maps: Iterable[nn.Module], x: Tensor, labels: Tensor) -> Tensor:
     return y.index_select(0, order.argsort()).unflatten(0, x.shape[:2])
 
 
+def read(rnn: nn.RNNBase, x: Tensor, lengths: Tensor, state: Any = None) -> tuple[Tensor, Any]:
+    """Run an RNN over (B, J, E) so that it never sees padding: pack_padded_sequence, the RNN, pad_packed_sequence.
+
+    Here only the words' positions are packed, on the CPU, so a GPU is not waited for.
+    """
+    B, J, _ = x.shape
+    layout = pack_padded_sequence(torch.arange(B * J).view(B, J), lengths.cpu(), batch_first=True, enforce_sorted=False)
+    layout = layout.to(x.device, non_blocking=True)
+    packed, last = rnn(layout._replace(data=x.flatten(0, 1).index_select(0, layout.data)), state)
+    padded = packed.data.new_zeros(B * J, packed.data.shape[1]).index_copy_(0, layout.data, packed.data)
+    return padded.view(B, J, -1), last
+
+
+def top_k(x: Tensor, k: int, size: int = 64) -> tuple[Tensor, Tensor]:
+    """x.topk(k) on long rows. The k largest lie in the k blocks with the largest maxima, or in the last, short block."""
+    if x.shape[1] < 2 * k * size:
+        return x.topk(min(k, x.shape[1]))
+    blocks = x.unfold(1, size, size).amax(-1)
+    places = (blocks.topk(k).indices[..., None] * size + torch.arange(size, device=x.device)).flatten(1)
+    places = torch.cat([places, torch.arange(blocks.shape[1] * size, x.shape[1], device=x.device).expand(len(x), -1)], 1)
+    values, chosen = x.gather(1, places).topk(k)
+    return values, places.gather(1, chosen)
+
+
+def aligned(output: nn.Linear) -> tuple[Tensor, Tensor]:
+    """An output layer's weight and bias, with impossible words added up to a multiple of 8: a much faster product."""
+    spare = -output.out_features % 8
+    return F.pad(output.weight, (0, 0, 0, spare)), F.pad(output.bias, (0, spare), value=-torch.inf)
+
+
 def word_losses(output: nn.Linear, x: Tensor, target: Tensor) -> Tensor:
     """F.cross_entropy(output(x), target, reduction="none").
 
     The plain form fills four (N, V) tensors of over 50 MB each. This one fills one, a few hundred rows at a time.
     """
-    return WordLosses.apply(x, output.weight, output.bias, target)
+    return WordLosses.apply(x, *aligned(output), target)
 
 
 class WordLosses(torch.autograd.Function):

@@ -15,10 +15,9 @@ from collections.abc import Sequence
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from data import PAD, UNK, Batch, Source, zipf
-from fast import Dropout, by_label, word_losses
+from fast import Dropout, aligned, by_label, read, word_losses
 from hyperparameters import Settings
 
 
@@ -78,16 +77,15 @@ class Encoder(nn.Module):
 
     def forward(self, source: Source, gates: list[Tensor] | None = None) -> tuple[Tensor, Tensor]:
         """The words' vectors and the BiGRU's last states. Each layer adds its gate values to `gates`, if given."""
-        x = self.dropout(self.embed(source.words))                                   # (B, J, E)
-        packed, last = self.bigru(pack_padded_sequence(x, source.lengths, batch_first=True, enforce_sorted=False))
-        h, _ = pad_packed_sequence(packed, batch_first=True)                         # (B, J, D) forward ⊕ backward
+        x = self.dropout(self.embed(source.words))     # (B, J, E)
+        h, last = read(self.bigru, x, source.lengths)  # (B, J, D) forward ⊕ backward
         labels = source.labels if self.labelled else torch.zeros_like(source.labels)
         for layer in self.gcn:
             if gates is not None and isinstance(layer, SyntacticGCN):
                 gates.append(layer.gates(h, source.adjacency, labels))
             refined = layer(self.dropout(h), source.adjacency, labels)
-            h = h + refined if self.residual else refined                            # the residual is not in the paper
-        return h, torch.cat([last[0::2], last[1::2]], -1)                            # (B, J, D), (layers, B, D)
+            h = h + refined if self.residual else refined  # the residual is not in the paper
+        return h, torch.cat([last[0::2], last[1::2]], -1)  # (B, J, D), (layers, B, D)
 
 
 class AdditiveAttention(nn.Module):
@@ -177,7 +175,7 @@ class Seq2Seq(nn.Module):
         pointers, memory, states = state[0], state[1:4], state[4:]
         y = self.decoder.embed(word.masked_fill(word >= self.decoder.embed.num_embeddings, UNK))
         states, c, alpha = self.decoder(y, states, memory)
-        logits = self.decoder.output(self.decoder.readout(states[-1], c, y))  # (B, V)
+        logits = F.linear(self.decoder.readout(states[-1], c, y), *aligned(self.decoder.output))  # (B, V)
         if self.pointer:
             return self.pointer(logits, torch.cat([states[-1], c, y], -1), alpha, pointers), alpha, [*state[:4], *states]
         return logits.log_softmax(-1), alpha, [*state[:4], *states]

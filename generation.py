@@ -135,6 +135,11 @@ class Paraphraser:
             sentences.append(sentence)
         return sentences
 
+    def unknown_names(self, source: Sentence) -> set[str]:
+        """The words with a capital inside a sentence that the vocabulary lacks, in lower case."""
+        return {token.lower() for before, token in zip(["", *source.tokens], source.tokens, strict=False)
+                if before not in STARTS and token[0].isupper() and token.lower() not in self.vocabulary.index}
+
     def paraphrases(self, sentences: Sequence[str], n: int = 1, beam: int = 1, sample: bool = False,
                     temperature: float | None = None, novel: bool = False, no_repeat: int = 0, length_penalty: float = 1.0,
                     seed: int | None = None, first: int = 1) -> list[list[Paraphrase]]:

@@ -10,7 +10,7 @@ from typing import Any
 from storage import UserError
 
 VAE = dict(max_length=15, punctuation=False, vocab_size=5000, embedding=300, embedding_std=0.4, layers=2, dropout=0.1,
-           batch_size=64, learning_rate=3e-3, epochs=6, patience=3)  # paper B, sized for a laptop
+           batch_size=64, learning_rate=3e-3, epochs=5, patience=3)  # paper B, sized for a laptop
 MODELS: dict[str, dict[str, Any]] = {
     "rnn": dict(gcn_layers=0),
     "gcn": {},
@@ -85,6 +85,7 @@ class Settings:
     see_source: bool = flag(False, "later decoders attend to the source too", paper="B")
     reread: str = flag("none", "a BiLSTM reads the draft, or both draft and source, for each later decoder", paper="B",
                        choices=["none", "draft", "both"])
+    share_decoders: bool = flag(False, "all decoders use one LSTM and one output layer", paper="B")
     kl_anneal: int = flag(0, "steps over which the KL's weight rises from 0 to 1", paper="B")
     word_dropout: float = flag(0.0, "share of a decoder's input words replaced by <unk>", paper="B", below=1)
     free_bits: float = flag(0.0, "nats of KL per dimension of z that cost nothing", paper="B")

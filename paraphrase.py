@@ -65,10 +65,12 @@ def train(out: Path | None, resume: bool, device: str, checkpoint_seconds: float
 def generate(run: Path, sentences: list[str], input: str | None, drafts: bool, scores: bool, as_json: bool, device: str,
              seed: int | None, **options: Any) -> None:
     """paraphrase sentences: the arguments, a file, or standard input"""
+    from fast import tune_process
     from storage import UserError, read_lines
     if sentences and input:
         raise UserError("give sentences or --input, not both.")
     paraphraser = load(run, device)
+    tune_process()
     asking = not sentences and not input and sys.stdin.isatty()
     lines = iter(sentences or (iter(prompt, None) if asking else read_lines(input or "-", limit=10**9)))
     first = 1
@@ -96,6 +98,8 @@ def evaluate(as_json: bool, **options: Any) -> None:
     """score a run beside the baseline that copies its input"""
     import evaluation
     import reports
+    from fast import tune_process
+    tune_process()
     result = evaluation.evaluate(**options)
     print(json.dumps(result) if as_json else reports.evaluation(result))
 

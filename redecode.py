@@ -19,21 +19,14 @@ from itertools import combinations
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from data import BOS, EOS, PAD, UNK, Batch, Source, zipf
-from fast import CHUNK, Dropout, word_losses
+from fast import CHUNK, Dropout, read, word_losses
 from hyperparameters import Settings
 
 State = tuple[Tensor, Tensor]   # an LSTM's hidden and cell states, each (layers, B, H)
 Memory = tuple[Tensor, Tensor]  # vectors to attend to (B, M, H), and which of them are words (B, M)
 Draft = tuple[Tensor, Tensor]   # a decoder's words (B, T), and its attention (B, T, M)
-
-
-def read(lstm: nn.LSTM, x: Tensor, lengths: Tensor, state: State | None = None) -> tuple[Tensor, State]:
-    """Run an LSTM so that each sentence's last state is the one at its own end."""
-    packed, last = lstm(pack_padded_sequence(x, lengths.cpu(), batch_first=True, enforce_sorted=False), state)
-    return pad_packed_sequence(packed, batch_first=True, total_length=x.shape[1])[0], last
 
 
 class SamplingEncoder(nn.Module):
@@ -131,6 +124,8 @@ class ReDecode(nn.Module):
         self.sampler = SamplingEncoder(s)
         self.encoder = nn.LSTM(s.embedding, s.hidden, s.layers, batch_first=True)  # the sentence encoder
         self.decoders = [Decoder(s, V, first=i == 0) for i in range(s.decoders)]
+        for decoder in self.decoders[1:] if s.share_decoders else []:  # not in the paper
+            decoder.lstm, decoder.output = self.decoders[0].lstm, self.decoders[0].output
         self.readers = [DraftReader(s, V) for _ in range(s.decoders - 1)]
         self.chain = nn.ModuleList([*self.decoders, *self.readers])  # so that torch finds their weights
         self.register_buffer("steps", torch.zeros(()))               # training steps so far, for KL annealing

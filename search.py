@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from data import BOS, EOS, PAD
+from fast import top_k
 from storage import UserError
 
 MAX_BEAM = 1000
@@ -97,4 +98,4 @@ def propose(log_p: Tensor, how: Search) -> tuple[Tensor, Tensor]:
     if how.temperature:
         word = ((log_p - log_p.amax(-1, keepdim=True)) / how.temperature).softmax(-1).multinomial(1)
         return log_p.gather(1, word), word
-    return log_p.topk(min(how.beam, log_p.shape[1])) if how.beam > 1 else log_p.max(-1, keepdim=True)
+    return top_k(log_p, how.beam)

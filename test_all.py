@@ -189,6 +189,20 @@ def test_word_losses_are_cross_entropy():
                                F.cross_entropy(output(x), target, reduction="none", label_smoothing=0.1))
 
 
+def test_an_rnn_reads_each_sentence_as_if_it_were_alone():
+    gru, x = nn.GRU(3, 4, bidirectional=True, batch_first=True), torch.randn(3, 5, 3, requires_grad=True)
+    h, last = fast.read(gru, x, torch.tensor([2, 5, 3]))
+    alone, alone_last = gru(x[2, :3])
+    assert_same_function(h[2, :3], alone, [x, *gru.parameters()])
+    assert torch.allclose(last[:, 2], alone_last, atol=1e-6) and not h[2, 3:].any()
+
+
+@pytest.mark.parametrize("k", [1, 5])
+def test_the_blockwise_top_k_is_top_k(k):
+    x = torch.randn(200, 1000)
+    torch.testing.assert_close(fast.top_k(x, k), tuple(x.topk(k)))
+
+
 def test_the_cheap_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
     out = fast.Dropout(0.2)(torch.ones(100_000, 4))
@@ -319,11 +333,11 @@ def test_scores_that_can_be_worked_out_by_hand(metric, hyps, refs, expected):
 
 
 def test_copying_wins_on_bleu_and_loses_on_ibleu():
-    source, reference, paraphrase = map(str.split, ["how can i learn to play the piano ?", "how do i learn to play the piano ?",
-                                                    "how do i learn to master a piano ?"])
+    source, reference, paraphrase = map(str.split, [
+        "how can i learn to play the piano ?", "what is the best way to play the piano ?", "what is the way to master a piano ?"])
     copy, honest = (metrics.score([hyp], [[reference]], [source]) for hyp in (source, paraphrase))
     assert copy["bleu"] > honest["bleu"] and copy["self_bleu"] == pytest.approx(100)
-    assert copy["ibleu"] - honest["ibleu"] < (copy["bleu"] - honest["bleu"]) / 4
+    assert copy["ibleu"] < honest["ibleu"]
 
 
 def test_unequal_counts_are_an_error_that_gives_both():

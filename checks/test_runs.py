@@ -1,0 +1,221 @@
+"""No run is lost: resuming, kills, full disks, damage, the shared cache, and other devices."""
+
+import errno
+import json
+import os
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+from bench_worker import Literal
+from conftest import COMMAND, ROOT, TINY, process
+
+import paraphrase
+import parsing
+import runfolder
+import training
+from data import Dataset, Examples
+from generation import Paraphraser
+from hyperparameters import resolve
+from test_all import PAIRS, VOCABULARY, assert_same_function, batch_of, tiny
+
+
+def assert_same_weights(a, b):
+    torch.testing.assert_close(*(runfolder.load_tensors(run / "latest.pt")["model"] for run in (a, b)), rtol=0, atol=0)
+    torch.testing.assert_close(*(runfolder.load_tensors(run / "best.pt") for run in (a, b)), rtol=0, atol=0)
+    assert [entry | {"seconds": 0} for entry in runfolder.read_log(a)] == [entry | {"seconds": 0} for entry in runfolder.read_log(b)]
+
+
+@pytest.mark.parametrize("model", ["gcn", "vae-itervar"])
+def test_ctrl_c_in_mid_epoch_and_more_epochs_end_as_an_unbroken_run(trained, cli, pairs_file, tmp_path, monkeypatch, model):
+    def interrupted(self, rows, step=training.Trainer.step):
+        step(self, rows)
+        if self.progress.step == 4:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training.Trainer, "step", interrupted)
+        cli("train", "--model", model, "--data", pairs_file, *TINY, "--epochs", 1, "--checkpoint-seconds", 0, status=130)
+    run, = (tmp_path / "runs").iterdir()
+    assert "from step 3" in cli("train", "--resume", "--out", run).err
+    cli("train", "--model", model, "--data", pairs_file, "--resume", "--epochs", 2)
+    assert_same_weights(run, trained(model))
+
+
+def test_twenty_kills_at_random_moments_lose_nothing(pairs_file, tmp_path):
+    """With a checkpoint at each step, most kills land in a write."""
+    rng, flags = random.Random(0), ["train", "--model", "rnn", "--data", str(pairs_file), *TINY, "--epochs", "25", "--patience", "25"]
+    assert paraphrase.main([*flags, "--out", str(tmp_path / "whole")]) == 0
+    flags += ["--out", str(tmp_path / "killed"), "--resume", "--checkpoint-seconds", "0"]
+    steps = [0]
+    for kill in range(20):
+        with subprocess.Popen([*COMMAND, *flags], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as child:
+            assert any(line.startswith("Training") for line in child.stderr)
+            time.sleep(rng.uniform(0, 0.4) if kill > 1 else 0.003 * kill)  # the first two land while the folder is made
+            child.send_signal(signal.SIGINT) if kill % 5 == 4 and os.name == "posix" else child.kill()
+        if (tmp_path / "killed").exists():
+            steps.append(runfolder.load_tensors(tmp_path / "killed" / "latest.pt")["progress"]["step"])
+    process(*flags)
+    assert steps == sorted(steps) and len(set(steps)) > 2 and not list((tmp_path / "killed").glob(".*"))
+    assert_same_weights(tmp_path / "killed", tmp_path / "whole")
+
+
+@pytest.fixture
+def run(trained, tmp_path):
+    return shutil.copytree(trained("gcn"), tmp_path / "run")
+
+
+def test_a_run_is_never_overwritten_or_resumed_as_something_else(run, cli, pairs_file, tmp_path, trained):
+    (tmp_path / "other").write_text(pairs_file.read_text().replace("piano", "organ"))
+    assert "never overwritten" in cli("train", "--out", run, status=2).err
+    assert "--hidden 16, not 8" in cli("train", "--resume", "--out", run, "--hidden", 8, status=2).err
+    assert "other data" in cli("train", "--resume", "--out", run, "--data", "other", status=2).err
+    assert_same_weights(run, trained("gcn"))
+    shutil.copytree(run, tmp_path / "runs" / "gcn-toy")
+    assert runfolder.default_path(resolve(), resume=False).name == "gcn-toy-2"
+
+
+def test_the_rate_halves_on_a_plateau_and_patience_runs_out(cli, pairs_file, tmp_path, monkeypatch):
+    scores = iter([1, 5, 4, 5, 3, 2, 9])
+    monkeypatch.setattr(training.Trainer, "evaluate", lambda *_: dict(dev=dict(loss=1, ce=1), bleu=next(scores), ibleu=0, sample="ab"))
+    log = cli("train", "--model", "rnn", "--data", pairs_file, *TINY, "--epochs", 9, "--patience", 4, "--out", "run").err
+    assert [entry["rate"] for entry in runfolder.read_log(tmp_path / "run")] == [0.01, 0.01, 0.01, 0.005, 0.005, 0.0025]
+    assert "Stopped early. The weights kept are those of epoch 2" in log
+
+
+def test_a_non_finite_loss_stops_with_the_weights_intact(run, cli, trained, monkeypatch):
+    monkeypatch.setattr("gcn.word_losses", lambda output, x, target: x.sum(1) * torch.nan)
+    assert "no longer finite" in cli("train", "--resume", "--out", run, "--epochs", 3, "--checkpoint-seconds", 0, status=2).err
+    assert_same_weights(run, trained("gcn"))
+
+
+def test_a_full_disk_stops_with_the_weights_intact(run, cli, trained, monkeypatch):
+    def fsync(descriptor):
+        if os.fstat(descriptor).st_size > 20_000:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert "No space left" in cli("train", "--resume", "--out", run, "--epochs", 3, status=2).err and not list(run.glob(".*"))
+    assert_same_weights(run, trained("gcn"))
+
+
+@pytest.mark.parametrize("name", ["run.json", "vocabulary.json", "best.pt", "test.json", "seen.json"])
+def test_a_damaged_run_is_named(run, cli, name):
+    content = (run / name).read_bytes()
+    (run / name).write_bytes(content[:len(content) // 2] + b"\xff" * 200 + content[len(content) // 2 + 200:])
+    assert f"{name} is damaged" in cli("evaluate", run, status=2).err
+
+
+def test_a_newer_format_is_refused(run, cli):
+    (run / "run.json").write_text(json.dumps(runfolder.read_json(run / "run.json") | {"format": runfolder.FORMAT + 1}))
+    assert "newer version" in cli("generate", run, "hi", status=2).err
+
+
+def test_the_cache_parses_once_resumes_and_heals(tmp_path, monkeypatch):
+    parsed, texts = [], [f"Sentence number {i} is here." for i in range(6)]
+
+    def counting(chunk, **options):
+        if len(parsed) == 2 and counting.breaks:
+            raise KeyboardInterrupt
+        parsed.extend(chunk)
+        return [parsing.Sentence(text.split(), [], []) for text in chunk]
+
+    monkeypatch.setenv("PARAPHRASE_CACHE", str(tmp_path))
+    monkeypatch.setattr(parsing, "analyse", counting)
+    monkeypatch.setattr(parsing, "CHUNK", 2)
+    counting.breaks = True
+    with pytest.raises(KeyboardInterrupt):
+        parsing.parse(texts, "any", True)
+    counting.breaks = False
+    expected = parsing.parse(texts * 2, "any", True)
+    assert parsing.parse(texts * 2, "any", True) == expected and parsed == texts
+    path = parsing.cache_path("any", True)
+    for damaged in path.read_bytes().replace(b'"here."', b'"gone."'), b"not a database" * 99:
+        path.write_bytes(damaged)
+        assert parsing.parse(texts * 2, "any", True) == expected
+
+
+def test_two_processes_share_a_cache_and_workers_parse_as_one_does(tmp_path, monkeypatch):
+    texts, parser = [f"The {i} dogs ran." for i in range(80)], parsing.locate("en_core_web_sm")
+    monkeypatch.setenv("PARAPHRASE_CACHE", str(tmp_path))
+    code = "import json, parsing; parsing.CHUNK, parsing.MANY = 10, {}; print(json.dumps(parsing.parse({!r}, {!r}, True)))"
+    children = [subprocess.Popen([sys.executable, "-c", code.format(many, texts, parser)], cwd=ROOT, stdout=subprocess.PIPE) for many in (1, 999)]
+    a, b = (json.loads(child.communicate()[0]) for child in children)
+    assert a == b and len(a) == 80
+
+
+WORKER = """
+import sys, torch, training
+from test_runs import gradients
+torch.distributed.init_process_group("gloo")
+torch.save(gradients(), f"{sys.argv[1]}/{training.RANK}.pt")
+torch.distributed.destroy_process_group()
+"""
+
+
+def gradients():
+    """Of one step on three pairs, which two processes share unevenly, and of a step on a single pair."""
+    found = []
+    for rows in [0, 1, 2], [1]:
+        paraphraser = tiny(dropout=0, edge_dropout=0)
+        paraphraser.model.train()
+        training.Trainer(paraphraser, Dataset(Examples(PAIRS), VOCABULARY)).step(np.array(rows))
+        found.append([weight.grad for weight in paraphraser.model.parameters()])
+    return found
+
+
+def torchrun(*arguments):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    environment = os.environ | dict(PYTHONPATH=os.pathsep.join([str(ROOT), str(ROOT / "checks")]),
+                                    GLOO_SOCKET_IFNAME=socket.if_nameindex()[0][1])  # loopback
+    result = subprocess.run([*command, *map(str, arguments)], env=environment, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_two_processes_get_the_gradients_of_one(tmp_path):
+    (tmp_path / "worker.py").write_text(WORKER)
+    torchrun(tmp_path / "worker.py", tmp_path)
+    for rank in "01":
+        torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), gradients())
+
+
+def test_torchrun_trains_with_one_writer(tmp_path, pairs_file):
+    result = torchrun("--", COMMAND[1], "train", "--model", "vae-itervar", "--data", pairs_file, *TINY, "--device", "cpu", "--out", tmp_path / "run")
+    assert result.stdout.count("test set of") == result.stderr.count("Training") == 1
+    assert [entry["step"] for entry in runfolder.read_log(tmp_path / "run")] == [10, 20]
+
+
+def test_the_tuned_model_equals_the_benchmarks_literal_one():
+    model, batch = tiny().model, batch_of(PAIRS)
+    assert_same_function(model(batch)[0], Literal(model).eval()(batch)[0], list(model.parameters()))
+
+
+@pytest.mark.parametrize("flags", [{}, dict(preset="best", label_smoothing=0.1), dict(model="vae-itervar", kl_anneal=9)])
+def test_a_training_step_reads_nothing_back_from_its_device(flags):
+    """Tensors on the meta device have no values, so any step that would wait for a GPU fails there."""
+    model = tiny(**flags).model.to("meta").train()
+    loss, _ = model(batch_of(PAIRS).to(torch.device("meta")))
+    loss.backward()
+    assert loss.is_meta
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("model", ["gcn", "vae-itervar", "redecode"])
+def test_cuda_agrees_with_the_cpu_and_its_runs_open_there(trained, model):
+    run = trained(model, "--device", "cuda")
+    cpu, cuda = (Paraphraser.load(run, device) for device in ("cpu", "cuda"))
+    batch = Dataset(Examples(PAIRS), cpu.vocabulary).batch(np.arange(3))
+    ours, theirs = cuda.model(batch.to(cuda.device))[1], cpu.model(batch)[1]
+    for name in ours.keys() - {"multisample"}:  # which draws z
+        torch.testing.assert_close(ours[name].cpu(), theirs[name], rtol=1e-2, atol=1e-2)
+    assert cuda.generate(["The cook sold the lamp."], beam=3) == cpu.generate(["The cook sold the lamp."], beam=3)
