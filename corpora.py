@@ -89,7 +89,9 @@ def read(paths: Sequence[str], columns: Sequence[str] = ()) -> Corpus:
 
 
 def is_json(path: str) -> bool:
-    return bool(JSON_START.match(next((line for line in read_lines(path, MAX_JSON) if line.strip()), "")))
+    """Is it meant to be JSON? A comment on top makes it invalid, but the user should hear that, not of tables."""
+    lines = (line for line in read_lines(path, MAX_JSON) if line.strip() and not line.startswith(("#", "//", "```")))
+    return bool(JSON_START.match(next(lines, "")))
 
 
 def read_file(corpus: Corpus, path: str, columns: Sequence[str]) -> None:
@@ -157,7 +159,8 @@ def parse_json(text: str, name: str, line: int = 1) -> Any:
     try:
         return json.loads(text, parse_int=str, parse_float=str, strict=False)  # a number stays as it was written
     except json.JSONDecodeError as error:
-        raise UserError(f"{name}, line {line + error.lineno - 1}: not valid JSON ({error.msg}). Mend that line.") from None
+        raise UserError(f"{name}, line {line + error.lineno - 1}: not valid JSON ({error.msg}). "
+                        f"Mend that line.") from None
 
 
 def read_json(corpus: Corpus, path: str, columns: Sequence[str]) -> None:
@@ -211,7 +214,7 @@ def coco_pairs(corpus: Corpus, document: Any) -> list[Pair]:
     captions = defaultdict(list)
     try:
         for annotation in document["annotations"]:
-            image = str(annotation["image_id"])
+            image = str(annotation["image_id"]).removesuffix(".0")
             if caption := corpus.sentence(annotation["caption"] or "", f"image {image}"):
                 captions[image].append(caption)
             else:

@@ -122,10 +122,13 @@ def by_header(table: list[Row], name: str, columns: Sequence[str]) -> Layout | N
             raise UserError(f"{name}, line {line}: no column {columns[2]}. The header has: {', '.join(cells)}")
         quora = plain(cells[source]) == "question1"
         if quora and label is None and not columns and named(cells, ["testid|id|index"]) is not None:
-            raise UserError(f"{name} has no labels, like Kaggle's test.csv, so its pairs aren't known to be paraphrases. "
+            raise UserError(f"{name} has no labels, like Kaggle's test.csv, "
+                            f"so its pairs aren't known to be paraphrases. "
                             "Use train.csv, or vouch for them with --columns question1 question2.")
-        layout = Layout(source, target, len(cells), label, None, cells, line, "quora" if quora and label is not None else "")
-        if label is not None and all(truth(row[label]) is None for n, row in table if n > line and len(row) > label):
+        layout = Layout(source, target, len(cells), label, None, cells, line, "quora"
+                        if quora and label is not None else "")
+        labels = {truth(row[label]) for n, row in table if n > line and label is not None and len(row) > label}
+        if label is not None and labels == {None}:
             raise UserError(f"{name}, line {line}: the column {cells[label]} doesn't hold 1 and 0, or true and false. "
                             "Name the columns to use with --columns SOURCE TARGET.")
         return layout
@@ -146,9 +149,11 @@ def by_content(table: list[Row], name: str, columns: Sequence[str]) -> Layout:
     text = [i for i in range(width) if values[i] and i not in numeric] if width > 2 else [0, 1]
     if len(text) > 2:  # names, dates and tags are single words
         text = [i for i in text if mostly(" " in value.strip() for value in values[i])]
-    if not all(column.isdigit() and 1 <= int(column) <= width for column in columns) or (not columns and len(text) != 2):
+    if not all(column.isdigit() and 1 <= int(column) <= width
+               for column in columns) or (not columns and len(text) != 2):
         raise UserError(f"{name}, line {line}: can't tell which of these {width} columns hold the pair: "
-                        f"{' | '.join(cell[:30] for cell in first[:10])}. Name or number them: --columns SOURCE TARGET [LABEL]")
+                        f"{' | '.join(cell[:30] for cell in first[:10])}. "
+                        f"Name or number them: --columns SOURCE TARGET [LABEL]")
     source, target, *labels = [int(column) - 1 for column in columns] or text
     layout = Layout(source, target, width)
     others = [i for i in numeric if i not in (source, target)]
@@ -160,7 +165,8 @@ def by_content(table: list[Row], name: str, columns: Sequence[str]) -> Layout:
         labels = [i for i in others if (i > target or len(values[i]) > 2) and sum(truth(v) is None for v in values[i])
                   <= len(values[i]) // 10]
         if len(labels) > 1:
-            raise UserError(f"{name}, line {line}: columns {labels[0] + 1} and {labels[1] + 1} could both be the label. "
+            raise UserError(f"{name}, line {line}: "
+                            f"columns {labels[0] + 1} and {labels[1] + 1} could both be the label. "
                             "Number the columns: --columns SOURCE TARGET [LABEL]")
         if not labels and not layout.header and others == [2] and mostly(abs(number(v) or 0) <= 1 for v in values[2]):
             layout.score, layout.format = 2, "paranmt"

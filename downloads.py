@@ -31,7 +31,8 @@ class Download(NamedTuple):
 
 DOWNLOADS = {
     "quora": Download("http://qim.fs.quoracdn.net/quora_duplicate_questions.tsv",
-                      "Quora Question Pairs: non-commercial use, under Quora's terms of service", least_bytes=55_000_000),
+                      "Quora Question Pairs: non-commercial use, under Quora's terms of service",
+                      least_bytes=55_000_000),
     "coco": Download("http://images.cocodataset.org/annotations/annotations_trainval2014.zip",
                      "MSCOCO captions, by the COCO Consortium: CC BY 4.0"),
     "glove": Download("https://huggingface.co/stanfordnlp/glove/resolve/main/glove.6B.zip",

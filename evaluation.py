@@ -36,7 +36,8 @@ def held_out(run: Path, part: str) -> list[Pair]:
 def parse_all(pairs: Sequence[Pair], s: Settings) -> list[Example]:
     sources = parse([pair.source for pair in pairs], s.parser, s.needs_trees)
     targets = parse([pair.target for pair in pairs], s.parser, trees=False)
-    return [Example(pair, view(source, s), view(target, s)) for pair, source, target in zip(pairs, sources, targets, strict=True)]
+    return [Example(pair, view(source, s), view(target, s))
+            for pair, source, target in zip(pairs, sources, targets, strict=True)]
 
 
 def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Sequence[str] = (), beam: int = 1,
@@ -67,26 +68,32 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
     refs = [[seen_as(example.target.words)] for example in examples]
     if all_references:
         others = iter(parse([text for example in examples for text in example.pair.others], s.parser, trees=False))
-        refs = [ref + [seen_as(view(next(others), s).words) for _ in e.pair.others] for ref, e in zip(refs, examples, strict=True)]
+        refs = [ref + [seen_as(view(next(others), s).words) for _ in e.pair.others]
+                for ref, e in zip(refs, examples, strict=True)]
 
-    def score(outputs: list[Tokens], against: list[list[Tokens]] = refs, rows: Sequence[int] = range(len(refs))) -> dict[str, Any]:
+    def score(outputs: list[Tokens], against: list[list[Tokens]] = refs,
+              rows: Sequence[int] = range(len(refs))) -> dict[str, Any]:
         tokens = "tok:spacy" + "-nopunct" * (paper_b_view or not s.punctuation) + "|case:lower"
-        return metrics.score([outputs[i] for i in rows], [against[i] for i in rows], [sources[i] for i in rows], thesaurus, tokens)
+        return metrics.score([outputs[i] for i in rows], [against[i] for i in rows], [sources[i] for i in rows],
+                             thesaurus, tokens)
 
     def subset(rows: list[int]) -> dict[str, Any]:
-        return {"pairs": len(rows)} | ({"model": score(hyps, rows=rows), "copy": score(sources, rows=rows)} if rows else {})
+        scores = dict(model=score(hyps, rows=rows), copy=score(sources, rows=rows)) if rows else {}
+        return {"pairs": len(rows), **scores}
 
     with runfolder.opening(run / "seen.json"):
         seen = set(runfolder.read_json(run / "seen.json"))
-    result = {"data": corpus.name if data else f"{on} set of {' and '.join(Path(path).name for path in s.data)}",
-              "synthetic": list(data or s.data) == ["toy"], "pairs": len(hyps), "model": score(hyps), "copy": score(sources),
-              "decoding": dict(beam=beam, length_penalty=length_penalty, no_repeat=no_repeat, replace_unk=replace_unk),
-              "unseen": subset([i for i, e in enumerate(examples) if digest(wording(e.pair.source)) not in seen]),
-              "short": subset([i for i, source in enumerate(sources) if max(len(source), len(refs[i][0])) <= SHORT]),
-              "by_length": bleu_by_length(hyps, refs, sources)}
+    title = corpus.name if data else f"{on} set of {' and '.join(Path(path).name for path in s.data)}"
+    result: dict[str, Any] = dict(
+        data=title, synthetic=list(data or s.data) == ["toy"], pairs=len(hyps), model=score(hyps), copy=score(sources),
+        decoding=dict(beam=beam, length_penalty=length_penalty, no_repeat=no_repeat, replace_unk=replace_unk),
+        unseen=subset([i for i, e in enumerate(examples) if digest(wording(e.pair.source)) not in seen]),
+        short=subset([i for i, source in enumerate(sources) if max(len(source), len(refs[i][0])) <= SHORT]),
+        by_length=bleu_by_length(hyps, refs, sources))
     if s.decoders > 1:  # Table 5 of paper B
         result["decoders"] = [*map(score, drafts[:-1]), result["model"]]
-        result["against_previous"] = [score(new, [[tokens] for tokens in old]) for old, new in zip(drafts, drafts[1:], strict=False)]
+        result["against_previous"] = [score(new, [[tokens] for tokens in old])
+                                      for old, new in zip(drafts, drafts[1:], strict=False)]
     if leak_reference and isinstance(paraphraser.model, ReDecode):
         leaked = diagnose(paraphraser, examples, paraphraser.model.leaked_start, how)
         result["leaked"] = score([seen_as(tokens) for tokens in leaked]) | {"warning": LEAK_WARNING}
@@ -111,12 +118,15 @@ def bleu_by_length(hyps: list[Tokens], refs: list[list[Tokens]], sources: list[T
 
 
 @torch.no_grad()
-def diagnose(paraphraser: Paraphraser, examples: list[Example], start: Callable[[Batch], list[Tensor]], how: Search) -> list[Tokens]:
-    """Outputs from a first state that `start` makes from the whole batch, REFERENCE INCLUDED. Never used for generating."""
+def diagnose(paraphraser: Paraphraser, examples: list[Example], start: Callable[[Batch], list[Tensor]],
+             how: Search) -> list[Tokens]:
+    """Outputs from a first state that `start` makes from the whole batch, REFERENCE INCLUDED.
+    Never used for generating."""
     dataset = Dataset(Examples((example.source, example.target.tokens) for example in examples), paraphraser.vocabulary)
     outputs: list[Tokens] = [[] for _ in examples]
     for rows in search_batches(dataset, how):
         state = start(dataset.batch(rows).to(paraphraser.device))
-        for row, found in zip(rows, search(paraphraser.model.step, state, paraphraser.settings.max_length, how), strict=True):
+        for row, found in zip(rows, search(paraphraser.model.step, state, paraphraser.settings.max_length, how),
+                              strict=True):
             outputs[row] = paraphraser.vocabulary.decode(found[0].words, []) if found else []
     return outputs

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import downloads
 import evaluation
+import launch
 import measurements
 import results_tables
 import runfolder
-import training
 from hyperparameters import MODELS, resolve
 from results_tables import ATTEMPTS, SIZES
 from storage import UserError, note, write_text
@@ -43,24 +43,29 @@ def jobs(experiment: str, seeds: Sequence[int] = SEEDS) -> list[Job]:
         "gcn": [job(f"{size}-{model}", model=model, seed=seed, **{"preset": "paranmt"} if size == "paranmt" else {})
                 for size in SIZES for seed in seeds for model in ("rnn", "gcn")],
         "syntax": [job(f"quora50k-{name}", seed=seed, **flags) for seed in seeds
-                   for name, flags in [("rnn", {"model": "rnn"}), ("gcn", {"model": "gcn"}), ("shuffled", {"edges": "shuffled"})]],
+                   for name, flags in [("rnn", {"model": "rnn"}), ("gcn", {"model": "gcn"}),
+                                       ("shuffled", {"edges": "shuffled"})]],
         "memory": [job("quora50k-gcn", "nearest", model="gcn"), job("quora50k-best", "beam", **best),
-                   job("quora50k-gcn-disjoint", "nearest", split="disjoint"), job("quora50k-best-disjoint", "beam", split="disjoint", **best)],
+                   job("quora50k-gcn-disjoint", "nearest", split="disjoint"),
+                   job("quora50k-best-disjoint", "beam", split="disjoint", **best)],
         "best": [job("quora50k-gcn", "beam", model="gcn"),
                  job("quora50k-copy", preset="best", tie=False, embedding=256, embedding_std=1.0),
                  job("quora50k-best", "beam", "names", "ranks", **best)],
         "redecode": [job(f"{corpus}-{model}", *["leak"] * ("decoders" in MODELS[model]), model=model, glove=True)
                      for corpus in ("quora", "coco") for model in MODELS if model not in ("rnn", "gcn")],
         "refine": [job("quora40k-single", model="vae-iterdec2", decoders=1, epochs=8, glove=True),
-                   *(job(f"quora40k-{name}", "refinement", "leak", model="vae-iterdec2", see_source=True, epochs=4, glove=True, **flags) for name, flags in ATTEMPTS.items()),
-                   *(job(f"quora20k-{name}", "diversity", model="vae-var", multisample=name == "multisample", glove=True)
+                   *(job(f"quora40k-{name}", "refinement", "leak", model="vae-iterdec2", see_source=True, epochs=4,
+                         glove=True, **flags) for name, flags in ATTEMPTS.items()),
+                   *(job(f"quora10k-{name}", "diversity", model="vae-var", multisample=name == "multisample",
+                         glove=True)
                      for name in ("plain", "multisample"))],
     }[experiment]
 
 
 def measures(run: Path, seed: int) -> dict[str, Callable[[], Any]]:
     return {"test": lambda: evaluation.evaluate(run, save=True),
-            "dev": lambda: {key: value for key, value in evaluation.evaluate(run, "dev").items() if key not in ("unseen", "short")},
+            "dev": lambda: {key: value for key, value in evaluation.evaluate(run, "dev").items()
+                            if key not in ("unseen", "short")},
             "beam": lambda: evaluation.evaluate(run, beam=measurements.BEAM)["model"],
             "leak": lambda: evaluation.evaluate(run, leak_reference=True)["leaked"],
             "nearest": lambda: measurements.nearest_source(run),
@@ -71,20 +76,23 @@ def measures(run: Path, seed: int) -> dict[str, Callable[[], Any]]:
 
 
 def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove: str, seeds: Sequence[int] | None,
-              only: Sequence[str], epochs: int | None, out: Path, results: Path | None, dry_run: bool, device: str) -> str:
+              only: Sequence[str], epochs: int | None, out: Path, results: Path | None, dry_run: bool,
+              device: str) -> str:
     results, seeds, paths = results or out / "results", seeds or SEEDS, dict(quora=data, coco=coco, paranmt=paranmt)
-    chosen = [job for job in jobs(experiment, seeds) if paths[job.corpus] and any(fnmatch(job.name, p) for p in only or ["*"])]
+    chosen = [job for job in jobs(experiment, seeds)
+              if paths[job.corpus] and any(fnmatch(job.name, p) for p in only or ["*"])]
     if not chosen:
         raise UserError(f"--only matches none of: {' '.join(job.name for job in jobs(experiment, seeds))}")
     records, todo = results_tables.read_records(results), []
     for job in chosen:
-        flags = job.flags | {"data": [paths[job.corpus]]}
+        flags: dict[str, Any] = job.flags | {"data": [paths[job.corpus]]}
         if "glove" in flags:
             flags["glove"] = glove
         s = resolve(**flags)
         flags["epochs"] = min(s.epochs, epochs or s.epochs)
         record = records.get(job.name, {})
-        if record and (record["settings"]["data"], record["settings"]["epochs"]) != ([Path(s.data[0]).name], flags["epochs"]):
+        wanted = dict(data=[Path(s.data[0]).name], epochs=flags["epochs"])
+        if record and any(record["settings"][name] != value for name, value in wanted.items()):
             raise UserError(f"{results / job.name}.json is from other data or other --epochs. Choose another --out.")
         if any(name not in record for name in ("test", "dev", *job.measures)):
             pairs = min(s.train_size or 10**9, PAIRS[job.corpus]) * min(flags["epochs"], EPOCHS)
@@ -97,7 +105,7 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
     for job, flags, record, _ in [] if dry_run else todo:
         if flags.get("glove") == "glove":
             flags["glove"] = str(downloads.fetch("glove"))
-        run = training.train(flags, out / job.name, resume=True, device=device)
+        run = launch.train(flags, out / job.name, resume=True, device=device)
         record |= describe(run)
         for name, measure in measures(run, seeds[0]).items():
             if name in ("test", "dev", *job.measures) and name not in record:
@@ -116,10 +124,13 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
 def describe(run: Path) -> dict[str, Any]:
     """What a record says of its run: no folder of this machine, and no sentence of the corpus."""
     _, info = runfolder.read_run(run)
-    info["settings"] |= dict(data=[Path(path).name for path in info["settings"]["data"]], glove=Path(info["settings"]["glove"]).name)
-    return info | {"log": [{key: value for key, value in entry.items() if key != "sample"} for entry in runfolder.read_log(run)]}
+    info["settings"] |= dict(data=[Path(path).name for path in info["settings"]["data"]],
+                             glove=Path(info["settings"]["glove"]).name)
+    return info | {"log": [{key: value for key, value in entry.items() if key != "sample"}
+                           for entry in runfolder.read_log(run)]}
 
 
 def write_record(path: Path, record: dict[str, Any]) -> None:
     rounded = json.loads(json.dumps(record), parse_float=lambda text: float(f"{float(text):.7g}"))
-    write_text(path, "{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in rounded.items()) + "\n}\n")
+    write_text(path, "{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in rounded.items())
+               + "\n}\n")

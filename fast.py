@@ -49,21 +49,29 @@ def read(rnn: nn.RNNBase, x: Tensor, lengths: Tensor, state: Any = None) -> tupl
     """
     B, J, _ = x.shape
     layout = pack_padded_sequence(torch.arange(B * J).view(B, J), lengths.cpu(), batch_first=True, enforce_sorted=False)
-    layout = layout.to(x.device, non_blocking=True)
+    layout = layout.to(x.device, None, non_blocking=True)
     packed, last = rnn(layout._replace(data=x.flatten(0, 1).index_select(0, layout.data)), state)
     padded = packed.data.new_zeros(B * J, packed.data.shape[1]).index_copy_(0, layout.data, packed.data)
     return padded.view(B, J, -1), last
 
 
 def top_k(x: Tensor, k: int, size: int = 64) -> tuple[Tensor, Tensor]:
-    """x.topk(k) on long rows. The k largest lie in the k blocks with the largest maxima, or in the last, short block."""
+    """x.topk(k) on long rows. The k largest lie in the k blocks with the largest maxima, or in the
+    last, short block."""
     if x.shape[1] < 2 * k * size:
         return x.topk(min(k, x.shape[1]))
     blocks = x.unfold(1, size, size).amax(-1)
     places = (blocks.topk(k).indices[..., None] * size + torch.arange(size, device=x.device)).flatten(1)
-    places = torch.cat([places, torch.arange(blocks.shape[1] * size, x.shape[1], device=x.device).expand(len(x), -1)], 1)
+    places = torch.cat([places, torch.arange(blocks.shape[1] * size, x.shape[1], device=x.device).expand(len(x), -1)],
+                       1)
     values, chosen = x.gather(1, places).topk(k)
     return values, places.gather(1, chosen)
+
+
+def draw_words(p: Tensor) -> Tensor:
+    """p.multinomial(1)[:, 0], with one random number for each row instead of one for each word."""
+    total = p.cumsum(-1)
+    return torch.searchsorted(total, (1 - torch.rand_like(p[:, :1])) * total[:, -1:])[:, 0]
 
 
 def aligned(output: nn.Linear) -> tuple[Tensor, Tensor]:

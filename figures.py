@@ -4,9 +4,13 @@ import difflib
 import math
 from collections.abc import Mapping, Sequence
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]  # told apart by colour-blind eyes
+if TYPE_CHECKING:
+    from parsing import Sentence
+
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9",
+           "#555555"]  # told apart by colour-blind eyes
 WIDTH, HEIGHT = 400, 260  # of a chart's panel
 CELL, LETTER = 24, 8      # a heat map's cell, and a generous letter width
 Series = Mapping[str, Sequence[tuple[float, float]]]
@@ -22,7 +26,8 @@ class Page(str):
 
 def svg(width: float, height: float, parts: Sequence[str]) -> str:
     return (f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
-            f'font-family="sans-serif" font-size="12"><rect width="100%" height="100%" fill="white"/>{"".join(parts)}</svg>\n')
+            f'font-family="sans-serif" font-size="12"><rect width="100%" height="100%" '
+            f'fill="white"/>{"".join(parts)}</svg>\n')
 
 
 def label(x: float, y: float, text: str, anchor: str = "middle", more: str = "") -> str:
@@ -52,26 +57,30 @@ def panel(title: str, x_title: str, series: Series, x_names: Sequence[str] = ())
     parts = [label(left, 18, title, "start", 'font-weight="bold"'), label((left + right) / 2, HEIGHT - 8, x_title)]
     parts += [label(at(x, 0)[0], bottom + 17, x_names[int(x)] if x_names else f"{x:g}") for x in xs]
     for y in ys:
-        parts += [f'<path d="M{left} {at(0, y)[1]}H{right}" stroke="#ddd"/>', label(left - 8, at(0, y)[1] + 4, f"{y:g}", "end")]
+        parts += [f'<path d="M{left} {at(0, y)[1]}H{right}" stroke="#ddd"/>',
+                  label(left - 8, at(0, y)[1] + 4, f"{y:g}", "end")]
     for i, (name, line) in enumerate(series.items()):
         colour, spots = COLOURS[i % len(COLOURS)], [at(*point) for point in line]
-        parts.append(f'<polyline points="{" ".join(f"{x},{y}" for x, y in spots)}" fill="none" stroke="{colour}" stroke-width="2"/>')
+        path = " ".join(f"{x},{y}" for x, y in spots)
+        parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
         parts += [f'<circle cx="{x}" cy="{y}" r="2.5" fill="{colour}"/>' for x, y in spots]
         parts.append(label(right + 12, top + 8 + 17 * i, name, "start", f'fill="{colour}"'))
     return "".join(parts)
 
 
 def chart(panels: Sequence[str]) -> str:
-    return svg(WIDTH * len(panels), HEIGHT, [f'<g transform="translate({WIDTH * i})">{p}</g>' for i, p in enumerate(panels)])
+    return svg(WIDTH * len(panels), HEIGHT,
+               [f'<g transform="translate({WIDTH * i})">{p}</g>' for i, p in enumerate(panels)])
 
 
 def learning_curves(log: Sequence[Mapping[str, Any]]) -> str:
     def losses(prefix: str) -> Series:
-        return {f"{side} {name.replace('ce', 'decoder ') if name[-1].isdigit() else ''}": [(e["epoch"], e[side][name]) for e in log]
+        return {side + f" decoder {name[2:]}" * bool(name[2:]): [(entry["epoch"], entry[side][name]) for entry in log]
                 for name in log[0]["dev"] if name.startswith(prefix) for side in ("train", "dev")}
 
     scores = {name: [(entry["epoch"], entry[name.lower()]) for entry in log] for name in ("BLEU", "iBLEU")}
-    panels = {"Cross-entropy per word": losses("ce"), "Development scores": scores, "KL per sentence, in nats": losses("kl")}
+    panels = {"Cross-entropy per word": losses("ce"), "Development scores": scores,
+              "KL per sentence, in nats": losses("kl")}
     return chart([panel(title, "epoch", series) for title, series in panels.items() if series])
 
 
@@ -88,18 +97,24 @@ def heat_map(rows: Sequence[str], columns: Sequence[str], weights: Matrix) -> st
              for j, word in enumerate(columns)]
     for i, (word, row) in enumerate(zip(rows, weights, strict=False)):
         parts.append(label(left - 6, top + CELL * i + 16, word, "end"))
-        parts += [f'<rect x="{left + CELL * j}" y="{top + CELL * i}" width="{CELL}" height="{CELL}" stroke="#eee" fill="{COLOURS[0]}" '
-                  f'fill-opacity="{weight:.3f}"><title>{weight:.2f}</title></rect>' for j, weight in enumerate(row[:len(columns)])]
+        parts += [f'<rect x="{left + CELL * j}" y="{top + CELL * i}" width="{CELL}" height="{CELL}" stroke="#eee" '
+                  f'fill="{COLOURS[0]}" '
+                  f'fill-opacity="{weight:.3f}"><title>{weight:.2f}</title></rect>'
+                  for j, weight in enumerate(row[:len(columns)])]
     return svg(left + CELL * len(columns) + top * 0.6, top + CELL * len(rows) + 4, parts)
 
 
-def tree(tokens: Sequence[str], heads: Sequence[int], labels: Sequence[str], gates: Matrix) -> str:
+def tree(source: "Sentence", gates: Matrix) -> str:
     """displaCy's arcs, with each word's gates under it. displaCy escapes the words itself, but not the labels."""
     from spacy import displacy
-    words = [{"text": token, "tag": "root" if heads[j] == j else "↓{:.2f} ↑{:.2f}".format(*gates[j])} for j, token in enumerate(tokens)]
-    arcs = [{"start": min(j, head), "end": max(j, head), "label": escape(labels[j]), "dir": "left" if j < head else "right"}
+    tokens, heads, labels = source
+    words = [{"text": token, "tag": "root" if heads[j] == j else "↓{:.2f} ↑{:.2f}".format(*gates[j])}
+             for j, token in enumerate(tokens)]
+    arcs = [{"start": min(j, head), "end": max(j, head), "label": escape(labels[j]), "dir": "left"
+             if j < head else "right"}
             for j, head in enumerate(heads) if head != j]
-    options = {"distance": 105, "word_spacing": 25, "arrow_spacing": 8, "arrow_width": 8, "offset_x": 60, "compact": True}
+    options = {"distance": 105, "word_spacing": 25, "arrow_spacing": 8, "arrow_width": 8, "offset_x": 60,
+               "compact": True}
     return displacy.render({"words": words, "arcs": arcs}, manual=True, jupyter=False, options=options)
 
 
@@ -112,23 +127,25 @@ def changes(old: Sequence[str], new: Sequence[str]) -> str:
     return " ".join(filter(None, parts))
 
 
-def explanation(model: str, sentence: str, paraphrase: str, source: Any, gates: Sequence[Matrix],
+def explanation(model: str, sentence: str, paraphrase: str, source: "Sentence", gates: Sequence[Matrix],
                 drafts: Sequence[Sequence[str]], attention: Sequence[Matrix]) -> Page:
-    """The page of `explain`. `source` is a parsed sentence, and each draft ends with the end mark."""
+    """The page of `explain`. Each draft ends with the end mark."""
     def section(title: str, caption: str, picture: str) -> str:
         return f'<h3>{title}</h3><p>{caption}</p><div style="overflow-x:auto">{picture}</div>'
 
     parts = [f"<h2>{escape(model)}</h2><p><b>Input:</b> {escape(sentence)}<br><b>Output:</b> {escape(paraphrase)}</p>"]
     for k, layer in enumerate(gates, 1):
-        parts.append(section(f"The tree that GCN layer {k} reads", "Under each word are the gates (Eq. 4) of the arc that points "
-                             "at it: ↓ from its head, ↑ to its head. 0 is shut and 1 is open.", tree(*source, layer)))
-    read, old = source.words, source.words
+        parts.append(section(f"The tree that GCN layer {k} reads",
+                             "Under each word are the gates (Eq. 4) of the arc that points "
+                             "at it: ↓ from its head, ↑ to its head. 0 is shut and 1 is open.", tree(source, layer)))
+    read = old = source.words
     for k, (draft, weights) in enumerate(zip(drafts, attention, strict=True), 1):
         what = f"decoder {k - 1}'s draft" if k > 1 else "the source"
         picture = heat_map(draft, read, weights) if weights[0] else ""
-        legend = f"Each row is a word written, and shows its attention on {what}." if picture else "This model has no attention."
+        legend = f"Each row shows a word's attention on {what}." if picture else "This model has no attention."
         parts.append(section(f"Decoder {k}" if len(drafts) > 1 else "Decoder",
                              f"Changes to {what}: {changes(old, draft[:-1])}</p><p>{legend}", picture))
-        read, old = draft, draft[:-1]
+        read, old = [*draft], [*draft[:-1]]
     return Page('<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>Explanation</title>'
-                f'<div style="font-family:sans-serif;background:white;color:black;padding:1em">{"".join(parts)}</div></html>\n')
+                f'<div style="font-family:sans-serif;background:white;color:black;padding:1em">'
+                f'{"".join(parts)}</div></html>\n')

@@ -116,7 +116,8 @@ class Decoder(nn.Module):
         self.narrow = nn.Linear(3 * H + E, E if s.tie else H, bias=False)
         self.output = nn.Linear(self.narrow.out_features, V)
 
-    def forward(self, y: Tensor, states: Sequence[Tensor], memory: Sequence[Tensor]) -> tuple[list[Tensor], Tensor, Tensor]:
+    def forward(self, y: Tensor, states: Sequence[Tensor],
+                memory: Sequence[Tensor]) -> tuple[list[Tensor], Tensor, Tensor]:
         """One step from the previous word's vector y. `states` has one s for each layer, the top one last."""
         c, alpha = self.attention(states[-1], *memory)            # c_i = Attention(h, s_{i-1})
         new = [self.cells[0](torch.cat([c, y], -1), states[0])]   # s_i = GRU(s_{i-1}, c_i ⊕ y_{i-1})
@@ -154,7 +155,8 @@ class Seq2Seq(nn.Module):
         for y in ys.unbind(1):
             states, c, alpha = self.decoder(y, states, memory)
             steps.append((states[-1], c, alpha))
-        s, c, alpha = (batch.unpad(torch.stack(column, 1)) for column in zip(*steps, strict=True))  # (N, H), (N, D), (N, J)
+        s, c, alpha = (batch.unpad(torch.stack(column, 1))
+                       for column in zip(*steps, strict=True))  # (N, H), (N, D), (N, J)
         y, target = batch.unpad(ys), batch.unpad(batch.target)
         x = self.decoder.readout(s, c, y)
         ce = generated = word_losses(self.decoder.output, x, target)   # (N,) -log p(y_i)
@@ -177,14 +179,15 @@ class Seq2Seq(nn.Module):
         states, c, alpha = self.decoder(y, states, memory)
         logits = F.linear(self.decoder.readout(states[-1], c, y), *aligned(self.decoder.output))  # (B, V)
         if self.pointer:
-            return self.pointer(logits, torch.cat([states[-1], c, y], -1), alpha, pointers), alpha, [*state[:4], *states]
+            return self.pointer(logits, torch.cat([states[-1], c, y], -1), alpha,
+                                pointers), alpha, [*state[:4], *states]
         return logits.log_softmax(-1), alpha, [*state[:4], *states]
 
 
 # The paper ends here. The rest serves --copy and --label-smoothing.
 
 class Pointer(nn.Module):
-    """The pointer-generator of See et al. 2017: p(w) = g p_vocabulary(w) + (1 - g) (the attention on w in the source)."""
+    """The pointer-generator of See et al. 2017: p(w) = g p_vocabulary(w) + (1 - g) (attention on w in the source)."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -197,9 +200,9 @@ class Pointer(nn.Module):
 
     def losses(self, generated: Tensor, features: Tensor, alpha: Tensor, batch: Batch) -> Tensor:
         """Minus `forward` at the reference's words, without building the whole distribution."""
-        g = torch.sigmoid(self.gate(features)).squeeze(1)                                   # (N,)
+        g = torch.sigmoid(self.gate(features)).squeeze(1)  # (N,)
         is_target = batch.unpad(batch.pointers[:, :, None] == batch.source.pointers[:, None, :])  # (N, J)
-        can_generate = batch.unpad(batch.pointers == batch.target)                          # (N,) else it must be copied
+        can_generate = batch.unpad(batch.pointers == batch.target)  # (N,) else it must be copied
         return -(g * (-generated).exp() * can_generate + (1 - g) * (alpha * is_target).sum(1) + 1e-20).log()
 
 

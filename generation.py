@@ -101,7 +101,8 @@ class Paraphraser:
         for rows in search_batches(dataset, how):
             state, drafts = self.model.start(dataset.batch(rows).source.to(self.device), sample_z)
             drafts = [(words.cpu(), attention.cpu()) for words, attention in drafts]
-            for b, (row, found) in enumerate(zip(rows, search(self.model.step, state, self.settings.max_length, how), strict=True)):
+            for b, (row, found) in enumerate(zip(rows, search(self.model.step, state, self.settings.max_length, how),
+                                                 strict=True)):
                 earlier = [Hypothesis([w for w in words[b].tolist() if w not in (PAD, EOS)], 0, attention[b])
                            for words, attention in drafts]
                 results[row] = [self.spell([*earlier, last], sources[row], replace_unk) for last in found]
@@ -126,12 +127,15 @@ class Paraphraser:
         s = self.settings
         parsed = analyse([text if len(text) <= MAX_SENTENCE else "" for text in texts], s.parser, s.needs_trees)
         sentences = []
-        for n, (text, sentence) in enumerate(zip(texts, (view(sentence, s) for sentence in parsed), strict=True), first):
+        for n, (text, sentence) in enumerate(zip(texts, (view(sentence, s) for sentence in parsed), strict=True),
+                                             first):
             if len(text) > MAX_SENTENCE or len(sentence.tokens) > MAX_TOKENS:
-                note(f"Line {n} is over the limit of {MAX_TOKENS} tokens or {MAX_SENTENCE:,} characters. Its output is empty.")
+                note(f"Line {n} is over the limit of {MAX_TOKENS} tokens or {MAX_SENTENCE:,} characters. "
+                     f"Its output is empty.")
                 sentence = Sentence([])
             elif len(sentence.tokens) > s.max_length:
-                note(f"Line {n} has {len(sentence.tokens)} tokens. The model writes at most {s.max_length}, so some may be lost.")
+                note(f"Line {n} has {len(sentence.tokens)} tokens. "
+                     f"The model writes at most {s.max_length}, so some may be lost.")
             sentences.append(sentence)
         return sentences
 
@@ -141,7 +145,8 @@ class Paraphraser:
                 if before not in STARTS and token[0].isupper() and token.lower() not in self.vocabulary.index}
 
     def paraphrases(self, sentences: Sequence[str], n: int = 1, beam: int = 1, sample: bool = False,
-                    temperature: float | None = None, novel: bool = False, no_repeat: int = 0, length_penalty: float = 1.0,
+                    temperature: float | None = None, novel: bool = False, no_repeat: int = 0,
+                    length_penalty: float = 1.0,
                     seed: int | None = None, first: int = 1) -> list[list[Paraphrase]]:
         """Up to n different paraphrases of each sentence, best first, with their scores and drafts.
 
@@ -165,17 +170,21 @@ class Paraphraser:
             todo = [i for i, source in enumerate(sources) if source.tokens and len(found[i]) < n
                     for _ in range(width if drawing else 1)]
             how = how if drawing else replace(how, beam=min(width, MAX_BEAM))
-            for i, outputs in zip(todo, self.decode([sources[i] for i in todo], how, sample, replace_unk=True), strict=True):
+            for i, outputs in zip(todo, self.decode([sources[i] for i in todo], how, sample, replace_unk=True),
+                                  strict=True):
                 for output in outputs[:1] if drawing else outputs:
                     drafts = [self.detokenise(tokens, sources[i], texts[i]) for tokens in output.drafts]
-                    if not (novel and wording(drafts[-1]) == wording(texts[i])) and not (drawing and len(found[i]) == n):
-                        found[i].setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, output.tokens))
+                    if not (novel
+                            and wording(drafts[-1]) == wording(texts[i])) and not (drawing and len(found[i]) == n):
+                        found[i].setdefault(wording(drafts[-1]),
+                                            Paraphrase(drafts[-1], output.score, drafts, output.tokens))
             width *= 2
         return [sorted(options.values(), key=lambda option: -option.score)[:n] for options in found]
 
     def generate(self, sentences: Sequence[str], n: int = 1, **options: object) -> list[list[str]]:
         """The texts of `paraphrases`, which lists the options."""
-        return [[option.text for option in found] for found in self.paraphrases(sentences, n, **options)]  # type: ignore[arg-type]
+        return [[option.text for option in found]
+                for found in self.paraphrases(sentences, n, **options)]  # type: ignore[arg-type]
 
     def detokenise(self, words: list[str], source: Sentence, text: str) -> str:
         """Lower-case tokens to text. Spelling and spacing follow the source where it has the same words."""
@@ -193,7 +202,8 @@ class Paraphraser:
             if (before, word) in neighbours and '"' not in (before, word):
                 joined = f"{before} {word}" not in lower and before + word in lower
             else:
-                joined = bool(JOINS_LEFT.fullmatch(word) or JOINS_RIGHT.fullmatch(before) or (in_quote and '"' in (before, word)))
+                joined = bool(JOINS_LEFT.fullmatch(word) or JOINS_RIGHT.fullmatch(before)
+                              or (in_quote and '"' in (before, word)))
             result += token if joined else " " + token
             in_quote ^= word == '"'
         return result.strip()
@@ -211,7 +221,8 @@ class Paraphraser:
         if isinstance(self.model, Seq2Seq) and source.heads:
             batch = Dataset(Examples([(source, [])]), self.vocabulary).batch(np.array([0]))
             self.model.encoder(batch.source.to(self.device), gates)
-        end, title = [MARKS[EOS]], self.settings.model + (", trained on synthetic data" if self.settings.data == ("toy",) else "")
+        end, title = [MARKS[EOS]], self.settings.model + (", trained on synthetic data"
+                                                          if self.settings.data == ("toy",) else "")
         return figures.explanation(title, sentence, self.detokenise(output.tokens, source, clean(sentence)), source,
                                    [layer[0].tolist() for layer in gates], [draft + end for draft in output.drafts],
                                    [attention.tolist() for attention in output.attention])

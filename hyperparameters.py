@@ -34,7 +34,8 @@ PRESETS_B: dict[str, dict[str, Any]] = {
 TOY_EPOCHS = 12  # enough for the built-in corpus, and about two minutes
 
 
-def flag(default: Any, help: str, *, paper: str = "AB", choices: Any = None, least: float = 0, below: float = math.inf) -> Any:
+def flag(default: Any, help: str, *, paper: str = "AB", choices: Any = None, least: float = 0,
+         below: float = math.inf) -> Any:
     return field(default=default, metadata=dict(help=help, paper=paper, choices=choices, least=least, below=below))
 
 
@@ -48,7 +49,8 @@ class Settings:
     dev: tuple[str, ...] = flag((), "your own development pairs")
     test: tuple[str, ...] = flag((), "your own test pairs")
     columns: tuple[str, ...] = flag((), "SOURCE TARGET [LABEL]: column names, or numbers from 1")
-    split: str = flag("random", "disjoint keeps pairs that share a sentence on one side", choices=["random", "disjoint"])
+    split: str = flag("random", "disjoint keeps pairs that share a sentence on one side",
+                      choices=["random", "disjoint"])
     train_size: int = flag(0, "training pairs; 0 takes all")
     parser: str = flag("en_core_web_sm", "the spaCy pipeline that tokenises and parses")
     max_length: int = flag(30, "drop pairs with a side of more tokens", least=1, below=201)
@@ -114,11 +116,11 @@ def resolve(**given: Any) -> Settings:
     """The settings that these flags ask for, checked."""
     given = {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
     asked = Settings(**given)
-    presets = {"": {}} | (PRESETS_A if asked.paper == "A" else PRESETS_B)
-    if asked.preset not in presets:
-        raise UserError(f"{asked.model} has no preset {asked.preset}. Choose from: {' '.join(presets).strip()}")
-    toy = dict(epochs=TOY_EPOCHS) if asked.data == ("toy",) else {}
-    s = Settings(**MODELS[asked.model] | presets[asked.preset] | toy | given)
+    presets = PRESETS_A if asked.paper == "A" else PRESETS_B
+    if asked.preset and asked.preset not in presets:
+        raise UserError(f"{asked.model} has no preset {asked.preset}. Choose from: {' '.join(presets)}")
+    toy: dict[str, Any] = dict(epochs=TOY_EPOCHS) if asked.data == ("toy",) else {}
+    s = Settings(**MODELS[asked.model] | presets.get(asked.preset, {}) | toy | given)
     for f in fields(s):
         value, least, below = getattr(s, f.name), f.metadata["least"], f.metadata["below"]
         if s.paper not in f.metadata["paper"] and value != f.default:

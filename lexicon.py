@@ -16,11 +16,13 @@ def table(text: str) -> dict[str, str]:
     return dict(rule.split(">") for rule in text.split())
 
 
-IRREGULAR = table("sky>sky skies>sky dying>die lying>lie tying>tie news>news innings>inning inning>inning outings>outing "
-                  "outing>outing cannings>canning canning>canning howe>howe proceed>proceed exceed>exceed succeed>succeed")
+IRREGULAR = table("sky>sky skies>sky dying>die lying>lie tying>tie news>news innings>inning inning>inning "
+                  "outings>outing outing>outing cannings>canning canning>canning howe>howe proceed>proceed "
+                  "exceed>exceed succeed>succeed")
 STEP_1A = table("sses>ss ies>i ss>ss s>")
-STEP_2 = table("ational>ate tional>tion enci>ence anci>ance izer>ize bli>ble alli>al entli>ent eli>e ousli>ous ization>ize "
-               "ation>ate ator>ate alism>al iveness>ive fulness>ful ousness>ous aliti>al iviti>ive biliti>ble fulli>ful")
+STEP_2 = table("ational>ate tional>tion enci>ence anci>ance izer>ize bli>ble alli>al entli>ent eli>e ousli>ous "
+               "ization>ize ation>ate ator>ate alism>al iveness>ive fulness>ful ousness>ous aliti>al iviti>ive "
+               "biliti>ble fulli>ful")
 STEP_3 = table("icate>ic ative> alize>al iciti>ic ical>ic ful> ness>")
 STEP_4 = table("al> ance> ence> er> ic> able> ible> ant> ement> ment> ent> ou> ism> ate> iti> ous> ive> ize>")
 
@@ -79,7 +81,8 @@ def stem(word: str) -> str:
 
 
 # WordNet lists base forms. For each part of speech, these endings may hide one.
-ENDINGS = {"noun": "s> ses>s ves>f xes>x zes>z ches>ch shes>sh men>man ies>y", "verb": "s> ies>y es>e es> ed>e ed> ing>e ing>",
+ENDINGS = {"noun": "s> ses>s ves>f xes>x zes>z ches>ch shes>sh men>man ies>y",
+           "verb": "s> ies>y es>e es> ed>e ed> ing>e ing>",
            "adj": "er> est> er>e est>e", "adv": ""}
 
 
@@ -93,12 +96,14 @@ class WordNet:
             root: Path | zipfile.Path = zipfile.Path(path) if path.is_file() else path
             folder = next(f for f in (root, root / "wordnet", root / "dict") if (f / "index.noun").exists())
             for pos in ENDINGS:
-                index, exceptions = ((folder / name).read_bytes().decode().splitlines() for name in (f"index.{pos}", f"{pos}.exc"))
+                index, exceptions = ((folder / name).read_bytes().decode().splitlines()
+                                     for name in (f"index.{pos}", f"{pos}.exc"))
                 self.index[pos] = {line.partition(" ")[0]: line for line in index if not line.startswith(" ")}
                 self.exceptions[pos] = {words[0]: words[1:] for words in map(str.split, exceptions) if words}
                 self.data[pos] = (folder / f"data.{pos}").read_bytes()
         except (OSError, StopIteration, UnicodeError, zipfile.BadZipFile, zlib.error):
-            raise UserError(f"{path} doesn't hold WordNet's files. Name the folder or zip with index.noun in it.") from None
+            raise UserError(f"{path} doesn't hold WordNet's files. "
+                            f"Name the folder or zip with index.noun in it.") from None
         if b"WordNet 3.0" not in self.data["noun"][:3000]:
             raise UserError(f"{path} isn't WordNet 3.0, and other versions give other scores. Run `download wordnet`.")
 
@@ -108,7 +113,8 @@ class WordNet:
             self.found[word] = {word}
             for pos, endings in ENDINGS.items():
                 rules = [rule.split(">") for rule in endings.split()]
-                bases = self.exceptions[pos].get(word) or [word[:-len(old)] + new for old, new in rules if word.endswith(old)]
+                bases = self.exceptions[pos].get(word) or [word[:-len(old)] + new
+                                                           for old, new in rules if word.endswith(old)]
                 for line in filter(None, map(self.index[pos].get, [word, *bases])):
                     entry = line.split()  # lemma, part of speech, number of synsets, ..., each synset's byte offset
                     for offset in entry[-int(entry[2]):]:
@@ -124,10 +130,10 @@ class WordNet:
 
 
 def wordnet_places() -> list[Path]:
-    nltk = [*filter(None, os.environ.get("NLTK_DATA", "").split(os.pathsep)), Path.home() / "nltk_data",
-            Path(os.environ.get("APPDATA", sys.prefix), "nltk_data"), "/usr/share/nltk_data", "/usr/local/share/nltk_data"]
-    return [cache_folder() / "wordnet.zip", cache_folder() / "wordnet",
-            *(Path(folder, "corpora", name) for folder in nltk for name in ("wordnet", "wordnet.zip")), Path("/usr/share/wordnet")]
+    homes = str(Path.home()), os.environ.get("APPDATA", sys.prefix), "/usr/share", "/usr/local/share"
+    nltk = os.environ.get("NLTK_DATA", "").split(os.pathsep) + [f"{home}/nltk_data" for home in homes]
+    folders = [cache_folder(), *(Path(folder, "corpora") for folder in nltk if folder), Path("/usr/share")]
+    return [folder / name for folder in folders for name in ("wordnet.zip", "wordnet")]
 
 
 @functools.cache

@@ -40,11 +40,13 @@ def ranks(run: Path) -> dict[str, Any]:
     paraphraser, examples = opened(run)
     found = paraphraser.paraphrases([example.pair.source for example in examples], n=BEAM, novel=True)
     return dict(full=100 * fmean(len(options) == BEAM for options in found),
-                ranks=[bleus([options[k].tokens if k < len(options) else [] for options in found], examples) for k in range(BEAM)])
+                ranks=[bleus([options[k].tokens if k < len(options) else [] for options in found], examples)
+                       for k in range(BEAM)])
 
 
 def names(run: Path, part: str = "test") -> dict[str, Any]:
-    """`generate --novel` on the first questions with a name (a capitalised word inside a sentence) that the vocabulary lacks."""
+    """`generate --novel` on the first questions with a name (a capitalised word inside a sentence)
+    that the vocabulary lacks."""
     paraphraser, examples = opened(run, part)
     questions = [(example.pair.source, unknown) for example in examples
                  if (unknown := paraphraser.unknown_names(example.source))][:NAMED_QUESTIONS]
@@ -57,7 +59,8 @@ def names(run: Path, part: str = "test") -> dict[str, Any]:
 def nearest_source(run: Path) -> dict[str, float]:
     """Memory alone: answer with the target of the training source that is nearest by TF-IDF cosine."""
     s, _ = runfolder.read_run(run)
-    train, test = list(prepare(read_splits(s)["train"], s, Counter(), s.train_size)), parse_all(held_out(run, "test"), s)
+    train, test = list(prepare(read_splits(s)["train"], s, Counter(),
+                               s.train_size)), parse_all(held_out(run, "test"), s)
     rows_with = defaultdict(list)
     for row, example in enumerate(train):
         for word in dict.fromkeys(example.source.words):
@@ -78,9 +81,11 @@ def diversity(run: Path, draws: int = 5) -> dict[str, float]:
     """What MultiSample is for: how much greedy outputs vary over draws of z, as a mean over development sources."""
     paraphraser, examples = opened(run, "dev")
     torch.manual_seed(0)
-    rounds = [[found[0].tokens for found in paraphraser.decode([e.source for e in examples], sample_z=True)] for _ in range(draws)]
+    rounds = [[found[0].tokens for found in paraphraser.decode([e.source for e in examples], sample_z=True)]
+              for _ in range(draws)]
     samples = list(zip(*rounds, strict=True))
-    return dict(sentences=fmean(len(set(map(tuple, hyps))) for hyps in samples), bleu=bleus(rounds[0], examples)["bleu"],
+    return dict(sentences=fmean(len(set(map(tuple, hyps))) for hyps in samples),
+                bleu=bleus(rounds[0], examples)["bleu"],
                 **{f"distinct{n}": fmean(metrics.distinct(hyps, n) for hyps in samples) for n in (1, 2)})
 
 
@@ -88,12 +93,14 @@ def refinement(run: Path, single: Path) -> dict[str, Any]:
     """Does the last decoder beat the first, and a single decoder? And does it need the draft, or will any other do?"""
     paraphraser, examples = opened(run)
     drafts = [found[0].drafts for found in paraphraser.decode([example.source for example in examples])]
-    first, last, refs = [d[0] for d in drafts], [d[-1] for d in drafts], [[example.target.words] for example in examples]
+    first, last, refs = [d[0] for d in drafts], [d[-1] for d in drafts], [[example.target.words]
+                                                                          for example in examples]
 
     def with_neighbours_draft(batch: Batch) -> list[Tensor]:
         z, h, c, draft, is_word, *source = paraphraser.model.start(batch.source)[0]
         return [z, h, c, draft.roll(1, 0), is_word.roll(1, 0), *source]
 
     return dict(over_first=metrics.paired_bootstrap(last, first, refs),
-                over_single=metrics.paired_bootstrap(last, [line.split() for line in read_lines(single / "test.out")], refs),
+                over_single=metrics.paired_bootstrap(last, [line.split() for line in read_lines(single / "test.out")],
+                                                     refs),
                 wrong_draft=bleus(diagnose(paraphraser, examples, with_neighbours_draft, Search()), examples))

@@ -25,7 +25,8 @@ METEOR_ALPHA, METEOR_BETA, METEOR_GAMMA = 0.9, 3, 0.5
 
 
 def tokenize_13a(text: str) -> Tokens:
-    """WMT's standard tokeniser: ASCII punctuation stands alone, except apostrophes, hyphens and marks inside numbers."""
+    """WMT's standard tokeniser: ASCII punctuation stands alone, except apostrophes, hyphens and
+    marks inside numbers."""
     for old, new in ("<skipped>", ""), ("-\n", ""), ("&quot;", '"'), ("&amp;", "&"), ("&lt;", "<"), ("&gt;", ">"):
         text = text.replace(old, new)
     text = re.sub(r"""[!"#$%&()*+/:;<=>?@[\\\]^_`{|}~]""", r" \g<0> ", f" {text} ")
@@ -41,7 +42,8 @@ def ngrams(tokens: Tokens, n: int) -> Counter[tuple[str, ...]]:
 # BLEU (Papineni et al. 2002)
 
 def bleu_counts(hyps: Sequence[Tokens], refs: References) -> np.ndarray:
-    """A row for each sentence: matching n-grams of each order, all n-grams of each order, the nearest reference's length."""
+    """A row for each sentence: matching n-grams of each order, all n-grams of each order, the
+    nearest reference's length."""
     rows = []
     for hyp, choices in zip(hyps, refs, strict=True):
         matches = []
@@ -104,7 +106,8 @@ def rouge_l(hyp: Tokens, ref: Tokens) -> float:
 # TER (Snover et al. 2006)
 
 def edit_table(hyp: Tokens, ref: Tokens, known: Sequence[list[float]] = ()) -> list[list[float]]:
-    """table[i][j] edits turn hyp[:i] into ref[:j]. Only a beam around the diagonal is filled, after any `known` rows."""
+    """table[i][j] edits turn hyp[:i] into ref[:j].
+    Only a beam around the diagonal is filled, after any `known` rows."""
     table: list[list[float]] = list(known) or [list(range(len(ref) + 1))]
     slope = len(ref) / max(len(hyp), 1)
     beam = math.ceil(slope / 2 + TER_BEAM) if slope / 2 > TER_BEAM else TER_BEAM
@@ -183,8 +186,10 @@ def meteor(hyp: Tokens, ref: Tokens, wordnet: WordNet | None) -> float:
                     free.remove(j)
     if not links:
         return 0.0
-    f_mean = len(links) / (METEOR_ALPHA * len(ref) + (1 - METEOR_ALPHA) * len(hyp))  # recall weighs nine times precision
-    chunks = sum(links.get(i - 1) != j - 1 for i, j in links.items())                # runs that are adjacent on both sides
+    f_mean = len(links) / (METEOR_ALPHA * len(ref)
+                           + (1 - METEOR_ALPHA) * len(hyp))  # recall weighs nine times precision
+    chunks = sum(links.get(i - 1) != j - 1
+                 for i, j in links.items())                # runs that are adjacent on both sides
     return 100 * f_mean * (1 - METEOR_GAMMA * (chunks / len(links)) ** METEOR_BETA)
 
 
@@ -202,7 +207,8 @@ def score(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens] | 
     def mean_of_best(metric: Callable[..., float], *args: Any) -> float:
         return fmean(max(metric(hyp, ref, *args) for ref in choices) for hyp, choices in zip(hyps, refs, strict=True))
 
-    result: dict[str, Any] = dict(zip(("bleu", "precisions", "brevity_penalty"), bleu_parts(bleu_counts(hyps, refs).sum(0)),
+    result: dict[str,
+                 Any] = dict(zip(("bleu", "precisions", "brevity_penalty"), bleu_parts(bleu_counts(hyps, refs).sum(0)),
                                       strict=True))
     result |= dict(rouge1=mean_of_best(rouge_n, 1), rouge2=mean_of_best(rouge_n, 2), rougeL=mean_of_best(rouge_l),
                    ter=ter(hyps, refs), meteor=mean_of_best(meteor, wordnet),
@@ -217,7 +223,8 @@ def score(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens] | 
 
 # Is a difference real?
 
-def paired_bootstrap(a: Sequence[Tokens], b: Sequence[Tokens], refs: References, samples: int = 1000) -> dict[str, float]:
+def paired_bootstrap(a: Sequence[Tokens], b: Sequence[Tokens], refs: References,
+                     samples: int = 1000) -> dict[str, float]:
     """Koehn 2004: BLEU(a) - BLEU(b) on test sets redrawn from this one, with a 95% interval and a two-sided p."""
     counts, rng = np.hstack([bleu_counts(a, refs), bleu_counts(b, refs)]), np.random.default_rng(0)
 

@@ -23,8 +23,9 @@ if TYPE_CHECKING:
     from generation import Paraphraser
 
 HERE = Path(__file__).resolve().parent
-MODULES = ("corpora data delimited downloads evaluation experiments fast figures gcn generation hyperparameters lexicon "
-           "measurements metrics parsing redecode reports results_tables runfolder search splits storage toy training wordvectors")
+MODULES = ("corpora data delimited downloads evaluation experiments fast figures gcn generation hyperparameters "
+           "launch lexicon measurements metrics parsing redecode reports results_tables runfolder search splits "
+           "storage toy training wordvectors")
 LINES = 512  # that `generate` reads before it answers
 
 
@@ -48,18 +49,20 @@ def program() -> str:
 def train(out: Path | None, resume: bool, device: str, checkpoint_seconds: float, **flags: Any) -> None:
     """train a model, then score it on the test set"""
     import evaluation
+    import launch
     import reports
-    import training
     from storage import note
-    run = training.train(flags, out, resume, device, checkpoint_seconds)
-    if training.RANK == 0:
+    run = launch.train(flags, out, resume, device, checkpoint_seconds)
+    if launch.RANK == 0:
         result = evaluation.evaluate(run, device=device, save=True)
         print(reports.evaluation(result), flush=True)
         example = "The teacher bought the piano after lunch." if result["synthetic"] else "How can I learn to cook?"
         note(f'\nTry it: {program()} generate {run} "{example}"')
         if result["synthetic"]:
-            note("This corpus is synthetic, so its scores say nothing about the papers. For real data, add --data quora "
-                 f"or --data YOUR_PAIRS.tsv:\n  {program()} train --model {flags.get('model', 'gcn')} --data quora --train-size 50000")
+            note("This corpus is synthetic, so its scores say nothing about the papers. "
+                 "For real data, add --data quora "
+                 f"or --data YOUR_PAIRS.tsv:\n  {program()} train --model {flags.get('model', 'gcn')} --data quora "
+                 f"--train-size 50000")
 
 
 def generate(run: Path, sentences: list[str], input: str | None, drafts: bool, scores: bool, as_json: bool, device: str,
@@ -78,10 +81,12 @@ def generate(run: Path, sentences: list[str], input: str | None, drafts: bool, s
         results = paraphraser.paraphrases(texts, seed=seed if first == 1 else None, first=first, **options)
         for text, found in zip(texts, results, strict=True):
             if as_json:
-                print(json.dumps({"source": text, "paraphrases": [option._asdict() for option in found]}, ensure_ascii=False))
+                print(json.dumps({"source": text, "paraphrases": [option._asdict() for option in found]},
+                                 ensure_ascii=False))
                 continue
             for option in found:
-                shown = [f"decoder {k}: {draft}" for k, draft in enumerate(option.drafts, 1)] if drafts else [option.text]
+                shown = [f"decoder {k}: {draft}"
+                         for k, draft in enumerate(option.drafts, 1)] if drafts else [option.text]
                 print(f"{option.score:.3f}\t" * scores + "\n".join(shown))
             # Each input has as many lines, so that the output stays aligned.
             print(end="\n" * (options["n"] - len(found)) * (paraphraser.settings.decoders if drafts else 1), flush=True)
@@ -113,18 +118,26 @@ def score(hyp: str, ref: list[str], src: str | None, tokenize: str, lowercase: b
     from storage import MAX_SENTENCE, UserError, clean, note, read_lines
     texts = {path: [clean(line, straight_quotes) for line in read_lines(path, MAX_SENTENCE)]
              for path in dict.fromkeys(filter(None, [hyp, *ref, src]))}
+    shortest = min(texts, key=lambda path: len(texts[path]))
+    count = len(texts[shortest])
     for path, lines in texts.items():
-        if len(lines) != len(texts[hyp]):
-            raise UserError(f"{hyp} has {len(texts[hyp])} lines but {path} has {len(lines)}. They must match line for line.")
+        if any(lines[count:]):
+            raise UserError(f"{path} has {len(lines)} lines but {shortest} has {count}. They must match line for line.")
+        if lines[count:]:
+            note(f"{path}: skipped {len(lines) - count} blank lines at the end, which {shortest} doesn't have.")
+            del lines[count:]
     if len({any(clean(line) != line for line in lines) for lines in texts.values()}) > 1:
-        note("Only some of these files have curly quotes, which don't match straight ones. --straight-quotes makes them.")
+        note("Only some of these files have curly quotes, which don't match straight ones. "
+             "--straight-quotes makes them.")
     split = metrics.tokenize_13a if tokenize == "13a" else str.split
     tokens = {path: [split(line.lower() if lowercase else line) for line in lines] for path, lines in texts.items()}
     signature = f"tok:{tokenize}{'-straight' * straight_quotes}|case:{'lower' if lowercase else 'mixed'}"
-    result = metrics.score(tokens[hyp], list(zip(*(tokens[path] for path in ref), strict=True)), tokens[src] if src else None,
+    result = metrics.score(tokens[hyp], list(zip(*(tokens[path] for path in ref), strict=True)), tokens[src]
+                           if src else None,
                            find_wordnet(wordnet), signature)
     precisions = "/".join(f"{p:.2f}" for p in result["precisions"])
-    print(json.dumps(result) if as_json else f"{reports.scores_table({hyp: result})}\n\nBLEU's precisions {precisions}, "
+    print(json.dumps(result)
+          if as_json else f"{reports.scores_table({hyp: result})}\n\nBLEU's precisions {precisions}, "
           f"brevity penalty {result['brevity_penalty']:.3f}\n{result['signature']}")
 
 
@@ -139,15 +152,17 @@ def inspect(path: list[str], columns: list[str], pairs: bool, export: Path | Non
         if is_taken(export):
             raise UserError(f"{export} isn't empty. Export into a new folder.")
         for name, part in splits.read_splits(resolve(data=path, columns=columns, split=split)).items():
-            write_text(export / f"{name}.tsv", "".join(f"{pair.source}\t{pair.target}\n" for pair in part))
-            print(f"{export / name}.tsv: {len(part):,} pairs")
+            write_text(export / f"{name}.src", "".join(pair.source + "\n" for pair in part))
+            write_text(export / f"{name}.ref", "".join(pair.target + "\n" for pair in part))
+            print(f"{export / name}.src and .ref: {len(part):,} pairs")
         return
     corpus = corpora.read(path, columns)
     found = corpus.pairs + corpus.test
     if pairs:
         sys.stdout.writelines(f"{pair.source}\t{pair.target}\n" for pair in found)
     elif as_json:
-        print(json.dumps(dict(format=corpus.format, pairs=len(found), skipped=corpus.skipped, first_lines=corpus.lines)))
+        print(json.dumps(dict(format=corpus.format, pairs=len(found), skipped=corpus.skipped,
+                              first_lines=corpus.lines)))
     else:
         print(corpus.summary(), *(f"\n{pair.source}\n{pair.target}" for pair in found[:3]), sep="\n")
 
@@ -187,21 +202,26 @@ class Parser(argparse.ArgumentParser):
 def add_settings(parser: argparse.ArgumentParser) -> None:
     """A flag for each field of Settings. One that isn't given is left out, so that the model and preset can fill it."""
     from hyperparameters import Settings, flag_name
-    titles = {"AB": "settings (a model or preset may change the defaults)", "A": "rnn and gcn only", "B": "vae-* and redecode only"}
+    titles = {"AB": "settings (a model or preset may change the defaults)", "A": "rnn and gcn only",
+              "B": "vae-* and redecode only"}
     groups = {paper: parser.add_argument_group(title) for paper, title in titles.items()}
     for f in dataclasses.fields(Settings):
         kind: dict[str, Any] = (dict(action=argparse.BooleanOptionalAction) if f.type is bool
                                 else dict(nargs="+", metavar="X") if isinstance(f.default, tuple)
-                                else dict(type=f.type, choices=f.metadata["choices"], metavar=None if f.metadata["choices"] else "X"))
+                                else dict(type=f.type, choices=f.metadata["choices"], metavar=None
+                                          if f.metadata["choices"] else "X"))
         default = "" if f.default in ("", ()) else f" [{f.default[0] if isinstance(f.default, tuple) else f.default}]"
-        groups[f.metadata["paper"]].add_argument(flag_name(f.name), default=argparse.SUPPRESS, help=f.metadata["help"] + default, **kind)
+        groups[f.metadata["paper"]].add_argument(flag_name(f.name), default=argparse.SUPPRESS,
+                                                 help=f.metadata["help"] + default, **kind)
 
 
 def parse_arguments(argv: Sequence[str]) -> tuple[Callable[..., None], dict[str, Any]]:
     top = Parser(prog=program(), description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     subparsers = top.add_subparsers(required=True, metavar="COMMAND")
-    commands: list[Callable[..., None]] = [train, generate, evaluate, score, inspect, explain, compare, reproduce, download]
-    parsers = {f: subparsers.add_parser(f.__name__, help=f.__doc__, description=f.__doc__, allow_abbrev=False) for f in commands}
+    commands: list[Callable[..., None]] = [train, generate, evaluate, score, inspect, explain, compare, reproduce,
+                                           download]
+    parsers = {f: subparsers.add_parser(f.__name__, help=f.__doc__, description=f.__doc__, allow_abbrev=False)
+               for f in commands}
 
     def add(users: list[Callable[..., None]], name: str, help: str, **kind: Any) -> None:
         for command in users:
@@ -245,9 +265,11 @@ def parse_arguments(argv: Sequence[str]) -> tuple[Callable[..., None], dict[str,
     add([score, evaluate], "--wordnet", "WordNet 3.0's folder or zip, for METEOR", metavar="PATH")
 
     add([inspect], "path", "toy, quora, coco, a file of pairs, or two aligned files", nargs="+")
-    add([inspect, evaluate], "--columns", "SOURCE TARGET [LABEL]: names, or numbers from 1", nargs="+", default=[], metavar="X")
+    add([inspect, evaluate], "--columns", "SOURCE TARGET [LABEL]: names, or numbers from 1", nargs="+", default=[],
+        metavar="X")
     switch([inspect], "--pairs", "print the pairs as read, and nothing else")
-    add([inspect], "--export", "write train.tsv, dev.tsv and test.tsv there", type=Path, metavar="DIR")
+    add([inspect], "--export", "write train, dev and test there, as aligned .src and .ref files", type=Path,
+        metavar="DIR")
     add([inspect], "--split", "for --export", choices=["random", "disjoint"], default="random")
 
     add([explain], "sentence", "what to paraphrase")
@@ -255,20 +277,24 @@ def parse_arguments(argv: Sequence[str]) -> tuple[Callable[..., None], dict[str,
     add([compare], "runs", "finished runs with one test set", nargs="+", type=Path)
     add([download], "name", "what to fetch", choices=["quora", "coco", "glove", "wordnet", "parser"])
 
-    add([reproduce], "experiment", "see docs/results.md", choices=["gcn", "syntax", "memory", "best", "redecode", "refine"])
+    add([reproduce], "experiment", "see docs/results.md",
+        choices=["gcn", "syntax", "memory", "best", "redecode", "refine"])
     add([reproduce], "--data", "Quora's pairs", default="quora", metavar="PATH")
     add([reproduce], "--coco", "MSCOCO's captions", default="coco", metavar="PATH")
     add([reproduce], "--paranmt", "ParaNMT's pairs; without them its rows aren't run", metavar="PATH")
     add([reproduce], "--glove", "word vectors", default="glove", metavar="FILE")
-    add([reproduce], "--seeds", "for gcn and syntax [42 to 46]; the others use the first", nargs="+", type=int, metavar="N")
-    add([reproduce], "--only", "train only the runs whose names match, such as '*50k*'", nargs="+", default=[], metavar="PATTERN")
+    add([reproduce], "--seeds", "for gcn and syntax [42 to 46]; the others use the first", nargs="+", type=int,
+        metavar="N")
+    add([reproduce], "--only", "train only the runs whose names match, such as '*50k*'", nargs="+", default=[],
+        metavar="PATTERN")
     add([reproduce], "--epochs", "at most this many for each run, for a quick trial", type=int, metavar="N")
     add([reproduce], "--out", "the folder for the runs", type=Path, default=Path("runs"), metavar="DIR")
     add([reproduce], "--results", "the folder for records, tables and figures [OUT/results]", type=Path, metavar="DIR")
     switch([reproduce], "--dry-run", "list what is missing and the time it needs, and train nothing")
 
     switch([generate, evaluate, score, inspect], "--json", "print JSON", dest="as_json")
-    add([train, generate, evaluate, explain, reproduce], "--device", "where to compute", choices=["auto", "cpu", "cuda"], default="auto")
+    add([train, generate, evaluate, explain, reproduce], "--device", "where to compute",
+        choices=["auto", "cpu", "cuda"], default="auto")
 
     for command, parser in parsers.items():
         if list(argv[:1]) == [command.__name__]:
@@ -294,7 +320,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("\nInterrupted." + " The same command with --resume goes on from the last checkpoint." * (command is train), file=sys.stderr)
+        cure = " The same command with --resume goes on from the last checkpoint." if command is train else ""
+        print(f"\nInterrupted.{cure}", file=sys.stderr)
         return 130
     return 0
 

@@ -53,7 +53,8 @@ def pipeline(parser: str) -> Any:
         return spacy.load(location, exclude=UNUSED)
     except (OSError, ValueError, ImportError) as error:
         if location == parser:
-            raise UserError(f"spaCy can't load --parser {parser}. Install it: python -m spacy download {parser}") from error
+            raise UserError(f"spaCy can't load --parser {parser}. "
+                            f"Install it: python -m spacy download {parser}") from error
     note(f"The parser in {location} is damaged, so it is fetched again.")
     shutil.rmtree(location)
     return spacy.load(locate(parser), exclude=UNUSED)
@@ -66,7 +67,8 @@ def analyse(texts: Sequence[str], parser: str, trees: bool) -> list[Sentence]:
         return [Sentence([token.text for token in doc]) for doc in nlp.tokenizer.pipe(texts)]
     docs = list(nlp.pipe(texts))
     if not all(doc.has_annotation("DEP") for doc in docs):
-        raise UserError(f"--parser {parser} gives no dependency trees. Name a pipeline with a parser, or use --model rnn.")
+        raise UserError(f"--parser {parser} gives no dependency trees. "
+                        f"Name a pipeline with a parser, or use --model rnn.")
     return [Sentence([t.text for t in doc], [t.head.i for t in doc], [t.dep_ for t in doc]) for doc in docs]
 
 
@@ -97,7 +99,8 @@ def parse(texts: Sequence[str], parser: str, trees: bool) -> list[Sentence]:
 
 def parse_through(path: Path, texts: Sequence[str], parser: str, trees: bool) -> list[Sentence]:
     with closing(sqlite3.connect(path, timeout=600)) as db:
-        db.execute("CREATE TABLE IF NOT EXISTS parses (text TEXT PRIMARY KEY, parse BLOB, checksum INTEGER) WITHOUT ROWID")
+        db.execute("CREATE TABLE IF NOT EXISTS parses (text TEXT PRIMARY KEY, parse BLOB, "
+                   "checksum INTEGER) WITHOUT ROWID")
         found, missing = {}, []
         db.execute("BEGIN")  # one lock for all the look-ups
         for text in dict.fromkeys(texts):
@@ -108,12 +111,14 @@ def parse_through(path: Path, texts: Sequence[str], parser: str, trees: bool) ->
                 missing.append(text)
         db.commit()
         chunks = [missing[i:i + CHUNK] for i in range(0, len(missing), CHUNK)]
-        with tqdm(total=len(missing), desc="parsing" if trees else "tokenising", unit=" sentences", leave=False, delay=1,
+        with tqdm(total=len(missing), desc="parsing"
+                  if trees else "tokenising", unit=" sentences", leave=False, delay=1,
                   disable=None) as bar:
             for chunk, sentences in zip(chunks, analyse_chunks(chunks, parser, trees), strict=True):
                 found.update(zip(chunk, sentences, strict=True))
-                blobs = {text: json.dumps(found[text], separators=",:").encode() for text in chunk}
-                db.executemany("REPLACE INTO parses VALUES (?, ?, ?)", [(t, b, zlib.crc32(b)) for t, b in blobs.items()])
+                blobs = {text: json.dumps(found[text], separators=(",", ":")).encode() for text in chunk}
+                db.executemany("REPLACE INTO parses VALUES (?, ?, ?)",
+                               [(t, b, zlib.crc32(b)) for t, b in blobs.items()])
                 db.commit()
                 bar.update(len(chunk))
     return [found[text] for text in texts]

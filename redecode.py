@@ -21,7 +21,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data import BOS, EOS, PAD, UNK, Batch, Source, zipf
-from fast import CHUNK, Dropout, read, word_losses
+from fast import CHUNK, Dropout, draw_words, read, word_losses
 from hyperparameters import Settings
 
 State = tuple[Tensor, Tensor]   # an LSTM's hidden and cell states, each (layers, B, H)
@@ -129,12 +129,14 @@ class ReDecode(nn.Module):
         self.readers = [DraftReader(s, V) for _ in range(s.decoders - 1)]
         self.chain = nn.ModuleList([*self.decoders, *self.readers])  # so that torch finds their weights
         self.register_buffer("steps", torch.zeros(()))               # training steps so far, for KL annealing
-        for name, weight in self.named_parameters():  # the paper gives no initialisation, and torch's starts very slowly
+        # The paper gives no initialisation, and torch's starts very slowly.
+        for name, weight in self.named_parameters():
             if "weight_ih" in name:
                 nn.init.normal_(weight, std=2 / weight.shape[1] ** 0.5)
             elif name.endswith(("combine.weight", "output.weight")):
                 nn.init.normal_(weight, std=1 / weight.shape[1] ** 0.5)
-            elif name.endswith("output.bias"):  # else the tanh before it saturates, just to learn the words' frequencies
+            # Else the tanh before it saturates, just to learn the words' frequencies.
+            elif name.endswith("output.bias"):
                 weight.data = zipf(V)
 
     def encode(self, source: Source, x: Tensor) -> tuple[list[Memory], State]:
@@ -159,7 +161,8 @@ class ReDecode(nn.Module):
         s, source, B = self.s, batch.source, len(batch.target)
         x, previous = self.dropout(self.embed(source.words)), batch.previous
         if self.training and s.word_dropout:
-            previous = previous.masked_fill((torch.rand_like(previous, dtype=x.dtype) < s.word_dropout) & (previous != BOS), UNK)
+            previous = previous.masked_fill((torch.rand_like(previous,
+                                                             dtype=x.dtype) < s.word_dropout) & (previous != BOS), UNK)
         y = self.dropout(self.embed(previous))  # (B, I, E)
         reference = [(self.embed(batch.target), batch.lengths)] if s.posterior_reference else []
         mean, log_variance = self.sampler((x, source.lengths), *reference)
@@ -189,7 +192,8 @@ class ReDecode(nn.Module):
             # Attention doesn't feed the LSTM, so the last decoder's LSTM alone gives the final cell state for each z.
             zs = z, draw(mean, log_variance), draw(mean, log_variance)
             cells = [read(decoder.lstm, beside(y, z), batch.lengths, state)[1][1][-1] for z in zs]  # (B, H) each
-            parts["multisample"] = torch.stack([F.cosine_similarity(a, b) for a, b in combinations(cells, 2)]).sum() / B  # Eq. 5
+            parts["multisample"] = torch.stack([F.cosine_similarity(a, b)
+                                                for a, b in combinations(cells, 2)]).sum() / B  # Eq. 5
             loss = loss + parts["multisample"]
         return loss, parts
 
@@ -203,7 +207,8 @@ class ReDecode(nn.Module):
         m = torch.zeros_like(features).flatten(0, 1).index_copy(0, batch.places, torch.cat(vectors)).view_as(features)
         return (m, batch.target != PAD), torch.cat(losses)
 
-    def free_draft(self, i: int, z: Tensor, memories: list[Memory], state: State, sample: bool = False) -> tuple[Memory, Draft]:
+    def free_draft(self, i: int, z: Tensor, memories: list[Memory], state: State,
+                   sample: bool = False) -> tuple[Memory, Draft]:
         """The softmax vectors of a decoder that is fed its own words. Gradients reach only their projection."""
         word = torch.full((len(z),), BOS, device=z.device)
         steps = []
@@ -215,9 +220,7 @@ class ReDecode(nn.Module):
                 x, alpha, state = self.decoders[i](self.embed(word[:, None]), z, memories, state)
                 p = self.decoders[i].output(x[:, 0]).softmax(-1)  # (B, V)
                 p[:, [PAD, BOS]] = 0
-                cumulative = p.cumsum(-1) if sample else None
-                word = p.argmax(-1) if cumulative is None else (cumulative < torch.rand_like(z[:, :1]) * cumulative[:, -1:]).sum(-1)
-                word = word.masked_fill(ended, PAD)
+                word = (draw_words(p) if sample else p.argmax(-1)).masked_fill(ended, PAD)
             steps.append((self.readers[i].project(p), word, alpha[:, 0]))
         m, words, alphas = (torch.stack(column, 1) for column in zip(*steps, strict=True))
         return (m, words != PAD), (words, alphas)
@@ -250,7 +253,8 @@ class ReDecode(nn.Module):
         return decoder.output(x[:, 0]).log_softmax(-1), alpha[:, 0], flatten(z, memories, lstm_state)
 
     def leaked_start(self, batch: Batch) -> list[Tensor]:
-        """A DIAGNOSTIC THAT READS THE REFERENCE: as `start`, but the drafts are teacher-forced, as in the paper's training."""
+        """A DIAGNOSTIC THAT READS THE REFERENCE: as `start`, but the drafts are teacher-forced, as
+        in the paper's training."""
         x, y = self.embed(batch.source.words), self.embed(batch.previous)
         z = self.latent(batch.source, x, sample=False)
         memories, state = encoded = self.encode(batch.source, x)

@@ -11,7 +11,8 @@ from hyperparameters import Settings, flag_name, resolve
 from storage import UserError, read_lines
 
 Scores = Mapping[str, Any]
-TITLES = {"bleu": "BLEU", "meteor": "METEOR", "rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L", "ter": "TER",
+TITLES = {"bleu": "BLEU", "meteor": "METEOR", "rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L",
+          "ter": "TER",
           "self_bleu": "self-BLEU", "ibleu": "iBLEU", "distinct1": "dist-1", "distinct2": "dist-2"}
 TABLE_1 = ["bleu", "meteor", "rouge1", "rouge2", "rougeL", "ibleu"]
 COPY = "copy the input"
@@ -37,7 +38,8 @@ def evaluation(result: Scores) -> str:
     how, unseen = result["decoding"], result["unseen"]
     search = "greedy" if how["beam"] == 1 else f"beam {how['beam']}, length penalty {how['length_penalty']:g}"
     search += f", no repeated {how['no_repeat']}-gram" * bool(how["no_repeat"])
-    rows = {f"decoder {k}": scores for k, scores in enumerate(result.get("decoders", []), 1)} or {"model": result["model"]}
+    rows = {f"decoder {k}": scores
+            for k, scores in enumerate(result.get("decoders", []), 1)} or {"model": result["model"]}
     if "leaked" in result:
         rows[f"decoder {len(rows)}, LEAKED"] = result["leaked"]
     parts = [f"{result['data']}{' (synthetic)' * result['synthetic']}: {result['pairs']:,} pairs; {search}; "
@@ -46,10 +48,12 @@ def evaluation(result: Scores) -> str:
     if "leaked" in result:
         parts.append(result["leaked"]["warning"])
     if "against_previous" in result:
-        parts.append(scores_table({f"decoder {k + 1} against {k}": row for k, row in enumerate(result["against_previous"], 1)}))
+        parts.append(scores_table({f"decoder {k + 1} against {k}": row
+                                   for k, row in enumerate(result["against_previous"], 1)}))
     buckets = result["by_length"]
     parts.append(table(["source tokens", *buckets], [[title, *(row[key] for row in buckets.values())] for key, title in
-                                                     [("pairs", "pairs"), ("model", "model's BLEU"), ("copy", "copy's BLEU")]]))
+                                                     [("pairs", "pairs"), ("model", "model's BLEU"),
+                                                      ("copy", "copy's BLEU")]]))
     seen = result["pairs"] - unseen["pairs"]
     parts.append(f"{seen:,} of these sources ({seen / result['pairs']:.0%}) are also training sources.")
     if seen and unseen["pairs"]:
@@ -62,7 +66,8 @@ def seed_rows(groups: Mapping[str, Sequence[Scores]]) -> list[list[Any]]:
     """Table 1 of paper A: for each group of seeds, mean (±deviation), and Welch's test against the first group."""
     rows, baseline = [], next(iter(groups.values()))
     if len({run["model"]["signature"] for runs in groups.values() for run in runs}) > 1:
-        raise UserError("these runs were scored in different ways (see their signatures). Score each again: train --resume")
+        raise UserError("these runs were scored in different ways (see their signatures). "
+                        "Score each again: train --resume")
     for name, runs in groups.items():
         row: list[Any] = [name, len(runs)]
         ps = {}
@@ -80,17 +85,21 @@ def seed_rows(groups: Mapping[str, Sequence[Scores]]) -> list[list[Any]]:
 def table_1(datasets: Mapping[str, Mapping[str, Sequence[Scores]]]) -> str:
     rows = [[dataset, *row] for dataset, groups in datasets.items() for row in seed_rows(groups)]
     titles = [TITLES[key] for key in TABLE_1]
-    if any("nosynonyms" in run["model"]["signature"] for groups in datasets.values() for runs in groups.values() for run in runs):
+    if any("nosynonyms" in run["model"]["signature"] for groups in datasets.values() for runs in groups.values()
+           for run in runs):
         titles[1] += " (no synonyms)"
     return (table(["dataset", "model", "seeds", *titles, "p (BLEU)"], rows)
-            + "\n\nMean (±deviation) over seeds. † p < 0.05 and †† p < 0.01, by Welch's test against a dataset's first row.")
+            + "\n\nMean (±deviation) over seeds. "
+              "† p < 0.05 and †† p < 0.01, by Welch's test against a dataset's first row.")
 
 
 def describe(s: Settings) -> str:
     """A model's name, and the flags that set it apart from that model's defaults."""
     usual = vars(resolve(model=s.model, preset=s.preset, data=s.data, glove=s.glove))
-    flags = [flag_name(name) if value is True else flag_name("no_" + name) if value is False else f"{flag_name(name)} {value}"
-             for name, value in vars(s).items() if value != usual[name] and name not in ("seed", "train_size", "dev", "test", "columns")]
+    flags = [flag_name(name) if value is True else flag_name("no_" + name)
+             if value is False else f"{flag_name(name)} {value}"
+             for name, value in vars(s).items()
+             if value != usual[name] and name not in ("seed", "train_size", "dev", "test", "columns")]
     return " ".join([s.model, *[f"--preset {s.preset}"] * bool(s.preset), *["--glove"] * bool(s.glove), *flags])
 
 
@@ -106,7 +115,8 @@ def compare(runs: Sequence[Path]) -> str:
             raise UserError(f"{run} isn't finished. Go on with it: train --resume --out {run}")
         if any(lines(run, suffix) != lines(runs[0], suffix) for suffix in ("src", "ref")):
             raise UserError(f"{runs[0]} and {run} have different test sets, so their scores can't be compared.\n"
-                            "Score both on one file: evaluate RUN --data FILE (with --paper-b-view across the two papers).")
+                            "Score both on one file: "
+                            "evaluate RUN --data FILE (with --paper-b-view across the two papers).")
         scores = runfolder.read_json(run / "scores.json")
         dataset = f"{Path(s.data[0]).name}{' (synthetic)' * scores['synthetic']}, {info['sizes']['train']:,} pairs"
         if (twin := taken.setdefault((dataset, describe(s), s.seed), run)) is not run:
@@ -114,7 +124,8 @@ def compare(runs: Sequence[Path]) -> str:
         datasets.setdefault(dataset, {}).setdefault(describe(s), []).append(scores)
     report = table_1(datasets)
     if len(runs) == 2:
-        test = metrics.paired_bootstrap(lines(runs[1], "out"), lines(runs[0], "out"), [[ref] for ref in lines(runs[0], "ref")])
+        test = metrics.paired_bootstrap(lines(runs[1], "out"), lines(runs[0], "out"),
+                                        [[ref] for ref in lines(runs[0], "ref")])
         report += f"\n\nPaired bootstrap, BLEU of {runs[1]} minus {runs[0]}: {bootstrap(test)}"
     return report
 

@@ -4,7 +4,7 @@ Run as a script, this rewrites the generated tables of docs/results.md from resu
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -22,10 +22,12 @@ ATTEMPTS: dict[str, dict[str, Any]] = {  # at making a second decoder help. All 
     "reread": dict(draft="free", reread="both"),
     "shared": dict(draft="free", reread="draft", share_decoders=True),
 }
-PAPER_A = {"quora50k": (20.57, 21.09), "quora100k": (22.38, 22.74), "quora150k": (23.19, 23.40), "paranmt": (16.15, 17.09)}
+PAPER_A = {"quora50k": (20.57, 21.09), "quora100k": (22.38, 22.74), "quora150k": (23.19, 23.40),
+           "paranmt": (16.15, 17.09)}
 PAPER_A_SHORT = {"rnn": (50.88, 23.14, 49.00, 27.78, 17.72, 11.89), "gcn": (51.39, 23.34, 49.04, 28.13, 17.95, 11.99)}
 PAPER_B = {  # BLEU and TER on Quora, then on MSCOCO
-    "vae-s": (16.55, 73.63, 4.44, 88.94), "vae-ref": (14.86, 67.12, 3.36, 84.20), "vae-var": (19.92, 70.01, 4.70, 88.73),
+    "vae-s": (16.55, 73.63, 4.44, 88.94), "vae-ref": (14.86, 67.12, 3.36, 84.20),
+    "vae-var": (19.92, 70.01, 4.70, 88.73),
     "vae-iterdec2": (54.19, 32.50, 84.64, 7.20), "vae-itervar": (54.95, 30.45, 87.71, 5.80),
     "vae-iterdec3": (61.23, 26.86, 77.84, 11.85), "redecode": (None,) * 4}
 PAPER_B_DRAFT = {"quora": (22.12, 67.12, 23.19, 68.52), "coco": (8.09, 79.52, 8.02, 79.65)}  # its Table 5
@@ -65,18 +67,22 @@ def gcn(records: Records, seeds: Sequence[int]) -> str:
     size, rows = largest(records, seeds), []
 
     def short(scores: list[Any], who: str) -> list[Any]:
-        values = [[row["meteor"], row["bleu"], *row["precisions"]] for run in scores if (row := look(run, "short", who))]
+        values = [[row["meteor"], row["bleu"], *row["precisions"]]
+                  for run in scores if (row := look(run, "short", who))]
         return [fmean(column) for column in zip(*values, strict=True)] or ["not run"]
 
     for model, scores in PAPER_A_SHORT.items():
-        rows += [[f"{model}, the paper, Quora150K", *scores], [f"{model}, ours, {SIZES[size]}", *short(runs[size][model], "model")]]
+        rows += [[f"{model}, the paper, Quora150K", *scores],
+                 [f"{model}, ours, {SIZES[size]}", *short(runs[size][model], "model")]]
     rows.append([COPY, *short(runs[size]["gcn"], "copy")])
-    return "\n\n".join([ours, theirs, table(["at most 15 tokens", "METEOR", "BLEU", *(f"{n}-gram" for n in range(1, 5))], rows)])
+    return "\n\n".join([ours, theirs,
+                        table(["at most 15 tokens", "METEOR", "BLEU", *(f"{n}-gram" for n in range(1, 5))], rows)])
 
 
 def syntax(records: Records, seeds: Sequence[int]) -> str:
     return table_1({"Quora50K": {title: over_seeds(records, f"quora50k-{name}", seeds)
-                                 for name, title in [("gcn", "gcn"), ("shuffled", "gcn --edges shuffled"), ("rnn", "rnn")]}})
+                                 for name, title in [("gcn", "gcn"), ("shuffled", "gcn --edges shuffled"),
+                                                     ("rnn", "rnn")]}})
 
 
 def memory(records: Records, seeds: Sequence[int]) -> str:
@@ -94,17 +100,23 @@ def memory(records: Records, seeds: Sequence[int]) -> str:
 
 def best(records: Records, seeds: Sequence[int]) -> str:
     paper, copy, full = (records.get(f"quora50k-{name}-{seeds[0]}") for name in ("gcn", "copy", "best"))
-    rows = [[title, *cells(look(run, *keys)), look(run, "dev", "model", "ibleu") if keys[-1] == "model" else None] for title, run, *keys in [
-        ("the paper's recipe", paper, "test", "model"), ("the paper's recipe, beam 5", paper, "beam"),
-        ("copying (`best` with the paper's embeddings)", copy, "test", "model"), ("+ one GloVe embedding (`best`)", full, "test", "model"),
-        ("+ beam 5", full, "beam"), (COPY, paper, "test", "copy")]]
+
+    def greedy(title: str, run: Any) -> list[Any]:
+        return [title, *cells(look(run, "test", "model")), look(run, "dev", "model", "ibleu")]
+
+    rows = [greedy("the paper's recipe", paper), ["the paper's recipe, beam 5", *cells(look(paper, "beam")), None],
+            greedy("copying (`best` with the paper's embeddings)", copy),
+            greedy("+ one GloVe embedding (`best`)", full),
+            ["+ beam 5", *cells(look(full, "beam")), None],
+            [COPY, *cells(look(paper, "test", "copy")), look(paper, "dev", "copy", "ibleu")]]
     parts = [table(["Quora50K", *BLEUS.values(), "dev iBLEU"], rows)]
     if ranks := look(full, "ranks"):
-        parts += [table(["`-n 5 --novel`", *BLEUS.values()], [[f"rank {k}", *cells(row)] for k, row in enumerate(ranks["ranks"], 1)]),
+        parts += [table(["`-n 5 --novel`", *BLEUS.values()],
+                        [[f"rank {k}", *cells(row)] for k, row in enumerate(ranks["ranks"], 1)]),
                   f"{ranks['full']:.2f}% of test sources get five different sentences, none equal to the input."]
     if names := look(full, "names"):
-        parts.append("Of {questions} test questions with a name outside the vocabulary, {kept} `--novel` outputs keep every such "
-                     "name, and {with_unk} have `<unk>`.".format_map(names))
+        parts.append("Of {questions} test questions with a name outside the vocabulary, {kept} `--novel` outputs "
+                     "keep every such name, and {with_unk} have `<unk>`.".format_map(names))
     return "\n\n".join(parts)
 
 
@@ -113,14 +125,19 @@ def redecode(records: Records, seeds: Sequence[int]) -> str:
     for i, corpus in enumerate(PAPER_B_DRAFT):
         runs = {model: records.get(f"{corpus}-{model}-{seeds[0]}") for model in PAPER_B}
         keys = ["bleu", "ter", "meteor", "ibleu"]
-        table_2 += [[corpus, model, *cells(look(run, "test", "model"), keys), look(run, "leak", "bleu"), look(run, "leak", "ter"),
+        table_2 += [[corpus, model, *cells(look(run, "test", "model"), keys), look(run, "leak", "bleu"),
+                     look(run, "leak", "ter"),
                      *PAPER_B[model][2 * i:2 * i + 2]] for model, run in runs.items()]
-        table_2 += [[corpus, COPY, *cells(next(filter(None, (look(run, "test", "copy") for run in runs.values())), None), keys)]]
-        table_5 += [[corpus, title, *cells(look(runs["vae-iterdec2"], "test", key, 0), keys[:2]), *PAPER_B_DRAFT[corpus][j:j + 2]]
+        table_2 += [[corpus, COPY,
+                     *cells(next(filter(None, (look(run, "test", "copy") for run in runs.values())), None), keys)]]
+        table_5 += [[corpus, title, *cells(look(runs["vae-iterdec2"], "test", key, 0), keys[:2]),
+                     *PAPER_B_DRAFT[corpus][j:j + 2]]
                     for title, key, j in [("decoder 1 against the reference", "decoders", 0),
                                           ("decoder 2 against decoder 1", "against_previous", 2)]]
-    return (table(["corpus", "model", "BLEU", "TER", "METEOR", "iBLEU", "LEAKED BLEU", "LEAKED TER", "paper's BLEU", "paper's TER"], table_2)
-            + "\n\nLEAKED: the earlier decoders were fed the reference. These columns are a diagnostic, not a result.\n\n"
+    return (table(["corpus", "model", "BLEU", "TER", "METEOR", "iBLEU", "LEAKED BLEU", "LEAKED TER", "paper's BLEU",
+                   "paper's TER"], table_2)
+            + "\n\nLEAKED: the earlier decoders were fed the reference. "
+              "These columns are a diagnostic, not a result.\n\n"
             + table(["corpus", "vae-iterdec2", "BLEU", "TER", "paper's BLEU", "paper's TER"], table_5))
 
 
@@ -128,41 +145,53 @@ def refine(records: Records, seeds: Sequence[int]) -> str:
     single, rows, tests = records.get(f"quora40k-single-{seeds[0]}"), [], []
     for name in ATTEMPTS:
         run = records.get(f"quora40k-{name}-{seeds[0]}")
-        rows += [[name, k + 1, *cells(look(run, "test", "decoders", k)), look(run, "dev", "decoders", k, "bleu")] for k in range(2 if run else 1)]
+        rows += [[name, k + 1, *cells(look(run, "test", "decoders", k)), look(run, "dev", "decoders", k, "bleu")]
+                 for k in range(2 if run else 1)]
         if found := look(run, "refinement"):
-            tests.append([name, bootstrap(found["over_first"]), bootstrap(found["over_single"]), found["wrong_draft"]["bleu"], look(run, "leak", "bleu")])
-    rows += [["a single decoder, twice the epochs", 1, *cells(look(single, "test", "model")), look(single, "dev", "model", "bleu")],
+            tests.append([name, bootstrap(found["over_first"]), bootstrap(found["over_single"]),
+                          found["wrong_draft"]["bleu"], look(run, "leak", "bleu")])
+    rows += [["a single decoder, twice the epochs", 1, *cells(look(single, "test", "model")),
+              look(single, "dev", "model", "bleu")],
              [COPY, None, *cells(look(single, "test", "copy")), look(single, "dev", "copy", "bleu")]]
-    varied = [[title, *cells(look(records, f"quora20k-{name}-{seeds[0]}", "diversity"), ["sentences", "distinct1", "distinct2", "bleu"]),
-               look(records, f"quora20k-{name}-{seeds[0]}", "log", -1, "dev", "kl")]
+    varied = [[title, *cells(look(records, f"quora10k-{name}-{seeds[0]}", "diversity"),
+                             ["sentences", "distinct1", "distinct2", "bleu"]),
+               look(records, f"quora10k-{name}-{seeds[0]}", "log", -1, "dev", "kl")]
               for name, title in [("plain", "vae-var --no-multisample"), ("multisample", "vae-var")]]
     return "\n\n".join([table(["Quora, 40,000 pairs", "decoder", *BLEUS.values(), "dev BLEU"], rows),
-                        table(["decoder 2 of", "BLEU over decoder 1", "BLEU over the single decoder", "BLEU from a wrong draft", "LEAKED BLEU"], tests),
-                        table(["Quora, 20,000 pairs; 5 draws of z", "different sentences", "dist-1", "dist-2", "dev BLEU of a draw", "KL"], varied)])
+                        table(["decoder 2 of", "BLEU over decoder 1", "BLEU over the single decoder",
+                               "BLEU from a wrong draft", "LEAKED BLEU"], tests),
+                        table(["Quora, 10,000 pairs; 5 draws of z", "different sentences", "dist-1", "dist-2",
+                               "dev BLEU of a draw", "KL"], varied)])
 
 
-TABLES: dict[str, Callable[[Records, Sequence[int]], str]] = {f.__name__: f for f in (gcn, syntax, memory, best, redecode, refine)}
+TABLES = {f.__name__: f for f in (gcn, syntax, memory, best, redecode, refine)}
 
 
 def figure(experiment: str, records: Records, seeds: Sequence[int]) -> str:
     """BLEU by source length on the development set, and the lengths themselves: for `gcn`, Figure 2 of paper A."""
     groups = {"gcn": {size: ["rnn", "gcn"] for size in SIZES}, "syntax": {"quora50k": ["rnn", "gcn", "shuffled"]},
-              "memory": {"quora50k": ["gcn", "best", "gcn-disjoint", "best-disjoint"]}, "best": {"quora50k": ["gcn", "copy", "best"]},
-              "redecode": {corpus: list(PAPER_B) for corpus in PAPER_B_DRAFT}, "refine": {"quora40k": ["single", *ATTEMPTS]}}
+              "memory": {"quora50k": ["gcn", "best", "gcn-disjoint", "best-disjoint"]},
+              "best": {"quora50k": ["gcn", "copy", "best"]},
+              "redecode": {corpus: list(PAPER_B) for corpus in PAPER_B_DRAFT},
+              "refine": {"quora40k": ["single", *ATTEMPTS]}}
     panels, lengths = [], {}
     for corpus, names in groups[experiment].items():
-        runs = {name: [dev["by_length"] for dev in found] for name in names if (found := over_seeds(records, f"{corpus}-{name}", seeds, "dev"))}
+        runs = {name: [dev["by_length"] for dev in found]
+                for name in names if (found := over_seeds(records, f"{corpus}-{name}", seeds, "dev"))}
         if runs:
             buckets = next(iter(runs.values()))[0]
-            rows = {name: {b: fmean(run[b]["model"] for run in found) if found[0][b]["pairs"] else None for b in buckets} for name, found in runs.items()}
-            panels.append(figures.by_length(f"Development BLEU, {corpus}", rows | {"copy the input": {b: row["copy"] for b, row in buckets.items()}}))
+            rows = {name: {b: fmean(run[b]["model"] for run in found) if found[0][b]["pairs"] else None
+                           for b in buckets} for name, found in runs.items()}
+            panels.append(figures.by_length(f"Development BLEU, {corpus}",
+                                            rows | {"copy the input": {b: row["copy"] for b, row in buckets.items()}}))
             lengths[corpus] = {b: row["pairs"] for b, row in buckets.items()}
     return figures.chart([*panels, figures.by_length("Development pairs", lengths)]) if panels else ""
 
 
 def fill(page: str, records: Records) -> str:
     """A page with what stands between <!-- EXPERIMENT --> and <!-- end --> made anew."""
-    return re.sub(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", lambda m: m[1] + TABLES[m[2]](records, range(42, 47)) + "\n" + m[3], page, flags=re.S)
+    return re.sub(r"(<!-- (\w+) -->\n).*?(<!-- end -->)",
+                  lambda m: m[1] + TABLES[m[2]](records, range(42, 47)) + "\n" + m[3], page, flags=re.S)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from data import BOS, EOS, PAD
-from fast import top_k
+from fast import draw_words, top_k
 from storage import UserError
 
 MAX_BEAM = 1000
@@ -27,12 +27,15 @@ class Search:
     banned: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        for flag, value, low, high in [("--beam", self.beam, 1, MAX_BEAM), ("--length-penalty", self.length_penalty, -10, 10),
-                                       ("--temperature", self.temperature, 0, 100), ("--no-repeat", self.no_repeat, 0, 100)]:
+        for flag, value, low, high in [("--beam", self.beam, 1, MAX_BEAM),
+                                       ("--length-penalty", self.length_penalty, -10, 10),
+                                       ("--temperature", self.temperature, 0, 100),
+                                       ("--no-repeat", self.no_repeat, 0, 100)]:
             if not low <= value <= high:
                 raise UserError(f"{flag} goes from {low} to {high}, not {value}.")
         if self.temperature and self.beam > 1:
-            raise UserError("words are either sampled or searched for. Leave out --beam, or --sample and --temperature.")
+            raise UserError("words are either sampled or searched for. "
+                            "Leave out --beam, or --sample and --temperature.")
 
 
 class Hypothesis(NamedTuple):
@@ -69,7 +72,8 @@ def search(step: Step, state: list[Tensor], max_length: int, how: Search) -> lis
         ended, going = kept[word[kept] == EOS], kept[word[kept] != EOS]
 
         rows, scores = parent[ended], total[ended] / words.shape[1] ** how.length_penalty
-        for b, *hypothesis in zip(sentence[rows].tolist(), words[rows, 1:].tolist(), scores.tolist(), attention[rows].cpu(),
+        for b, *hypothesis in zip(sentence[rows].tolist(), words[rows, 1:].tolist(), scores.tolist(),
+                                  attention[rows].cpu(),
                                   strict=True):
             finished[b].append(Hypothesis(*hypothesis))
         room -= sentence[rows].bincount(minlength=B)
@@ -88,7 +92,8 @@ def forbid(log_p: Tensor, words: Tensor, max_length: int, how: Search) -> None:
     if length >= max_length:
         log_p[:, :EOS] = log_p[:, EOS + 1:] = -torch.inf
     if 0 < n <= length:
-        grams = words.unfold(1, n, 1)  # (R, length - n + 1, n) those that start as the hypothesis ends may not be completed
+        grams = words.unfold(1, n,
+                             1)  # (R, length - n + 1, n) those that start as the hypothesis ends may not be completed
         repeats = (grams[..., :-1] == words[:, None, length - n + 1:]).all(-1)
         log_p.scatter_(1, grams[..., -1].masked_fill(~repeats, PAD), -torch.inf)
 
@@ -96,6 +101,6 @@ def forbid(log_p: Tensor, words: Tensor, max_length: int, how: Search) -> None:
 def propose(log_p: Tensor, how: Search) -> tuple[Tensor, Tensor]:
     """The next words to try for each hypothesis, with their log-probabilities."""
     if how.temperature:
-        word = ((log_p - log_p.amax(-1, keepdim=True)) / how.temperature).softmax(-1).multinomial(1)
+        word = draw_words(((log_p - log_p.amax(-1, keepdim=True)) / how.temperature).exp())[:, None]
         return log_p.gather(1, word), word
     return top_k(log_p, how.beam)

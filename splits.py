@@ -57,7 +57,8 @@ def read_splits(s: Settings) -> dict[str, list[Pair]]:
     corpus = corpora.read(s.data, s.columns)
     note(corpus.summary())
     if len(corpus.pairs) < LEAST_PAIRS:
-        raise UserError(f"{corpus.name} has {len(corpus.pairs)} pairs, too few to train on. The least is {LEAST_PAIRS}, "
+        raise UserError(f"{corpus.name} has {len(corpus.pairs)} pairs, too few to train on. "
+                        f"The least is {LEAST_PAIRS}, "
                         "and a useful model needs tens of thousands.")
     given = {"test": corpus.test} if corpus.test else {}
     for name, paths in (("dev", s.dev), ("test", s.test)):
@@ -66,5 +67,6 @@ def read_splits(s: Settings) -> dict[str, list[Pair]]:
             note(own.summary())
             given[name] = own.pairs + own.test
     share = min(1, len(corpus.pairs) / FULL_SIZE)
-    sizes = {name: max(2, round(size * share)) for name, size in (("test", TEST_SIZE), ("dev", DEV_SIZE)) if name not in given}
+    sizes = {name: max(2, round(size * share))
+             for name, size in (("test", TEST_SIZE), ("dev", DEV_SIZE)) if name not in given}
     return split(corpus.pairs, sizes, s.split == "disjoint") | given

@@ -10,7 +10,7 @@ import unicodedata
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -79,9 +79,9 @@ def wording(text: str) -> str:
 def read_lines(path: str | Path, limit: int = MAX_LINE) -> Iterator[str]:
     """Stream a file's lines without their ends. It may be gzipped, and `-` is standard input."""
     try:
-        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).expanduser().open("rb") as file:
-            stream: Any = file
-            yield from decode_lines(gzip.open(stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream, str(path), limit)
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            yield from decode_lines(stream, str(path), limit)
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise UserError(f"can't read {path}: {cause}") from error
@@ -99,7 +99,8 @@ def decode_lines(stream: Any, name: str, limit: int = MAX_LINE) -> Iterator[str]
     for number, line in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
         line = line.rstrip("\r\n")
         if len(line) > limit:
-            raise UserError(f"{name}, line {number}: longer than the limit of {limit:,} characters. Split or remove it.")
+            raise UserError(f"{name}, line {number}: longer than the limit of {limit:,} characters. "
+                            f"Split or remove it.")
         if "\0" in line:
             raise UserError(f"{name}, line {number}: binary data, not text. Save the file as CSV or plain text.")
         if not line.isascii():
@@ -108,7 +109,8 @@ def decode_lines(stream: Any, name: str, limit: int = MAX_LINE) -> Iterator[str]
                 note(f"{name}, line {number}: not UTF-8, so the file is read as Windows-1252.")
             first.setdefault(valid, number)
             if len(first) == 2:
-                raise UserError(f"{name}: line {first[True]} is UTF-8 but line {first[False]} isn't. Save it all as UTF-8.")
+                raise UserError(f"{name}: line {first[True]} is UTF-8 but line {first[False]} isn't. "
+                                f"Save it all as UTF-8.")
             if not valid:
                 line = line.encode(errors="surrogateescape").decode("cp1252", errors="replace")
         yield line

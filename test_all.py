@@ -148,8 +148,10 @@ def test_padding_gets_no_attention():
     assert alpha[0, :2].sum().item() == pytest.approx(1) and not alpha[0, 2:].any()
 
 
-@pytest.mark.parametrize("flags", [{}, dict(layers=2, gcn_layers=2), dict(gcn_weights="direction"), dict(copy=True, tie=True),
-                                   dict(model="vae-s"), dict(model="vae-iterdec2", draft="free"), dict(model="redecode")])
+@pytest.mark.parametrize("flags",
+                         [{}, dict(layers=2, gcn_layers=2), dict(gcn_weights="direction"), dict(copy=True, tie=True),
+                                   dict(model="vae-s"), dict(model="vae-iterdec2", draft="free"),
+                          dict(model="redecode")])
 def test_the_loss_is_minus_the_log_probability_that_the_search_would_see(flags):
     model, batch = tiny(**flags).model, batch_of([(tree("buy Zork", [0, 0], "ROOT dobj"), ["zork", "is", "new"])])
     target = batch.pointers if flags.get("copy") else batch.target
@@ -250,7 +252,8 @@ def test_blocking_leaves_no_ngram_twice(n):
     table[:, EOS] = -50  # so it runs on for as long as it may
 
     def most_repeats(how):
-        return max(max(metrics.ngrams(found.words, n).values(), default=1) for found in search(step, [torch.ones(1, 1)], 12, how)[0])
+        return max(max(metrics.ngrams(found.words, n).values(), default=1)
+                   for found in search(step, [torch.ones(1, 1)], 12, how)[0])
 
     assert most_repeats(replace(how, no_repeat=n)) == 1 < most_repeats(how)
 
@@ -278,7 +281,8 @@ def test_gradients_reach_every_weight_of_every_decoder(model):
     model = tiny(model).model.train()
     model(batch_of(PAIRS))[0].backward()
     assert all(weight.grad is not None for weight in model.parameters())
-    assert all(weight.grad.any() for name, weight in model.named_parameters() if ".gcn." not in name)  # some labels are unused
+    assert all(weight.grad.any()
+               for name, weight in model.named_parameters() if ".gcn." not in name)  # some labels are unused
 
 
 def test_the_loss_is_equations_4_and_5():
@@ -299,7 +303,8 @@ def test_replacing_every_reference_changes_no_honest_output(model):
     model, zzz = tiny(model).model, [(source, ["zzz"]) for source, _ in PAIRS]
     (state, drafts), (zzz_state, zzz_drafts) = (model.start(batch_of(pairs).source) for pairs in (PAIRS, zzz))
     torch.testing.assert_close(drafts, zzz_drafts)
-    torch.testing.assert_close(*([found[0] for found in search(model.step, s, 8, Search())] for s in (state, zzz_state)))
+    torch.testing.assert_close(*([found[0] for found in search(model.step, s, 8, Search())]
+                                 for s in (state, zzz_state)))
 
 
 def test_a_teacher_forced_draft_leaks_the_reference():
@@ -334,7 +339,8 @@ def test_scores_that_can_be_worked_out_by_hand(metric, hyps, refs, expected):
 
 def test_copying_wins_on_bleu_and_loses_on_ibleu():
     source, reference, paraphrase = map(str.split, [
-        "how can i learn to play the piano ?", "what is the best way to play the piano ?", "what is the way to master a piano ?"])
+        "how can i learn to play the piano ?", "what is the best way to play the piano ?",
+        "what is the way to master a piano ?"])
     copy, honest = (metrics.score([hyp], [[reference]], [source]) for hyp in (source, paraphrase))
     assert copy["bleu"] > honest["bleu"] and copy["self_bleu"] == pytest.approx(100)
     assert copy["ibleu"] < honest["ibleu"]

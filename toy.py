@@ -6,16 +6,19 @@ A meaning (who does what to what, where) is drawn once and then worded twice, in
 import random
 
 # The words of one entry are synonyms.
-PEOPLE = ["teacher/tutor", "doctor/physician", "child/kid", "student/pupil", "writer/author", "cook/chef", "lawyer/attorney",
+PEOPLE = ["teacher/tutor", "doctor/physician", "child/kid", "student/pupil", "writer/author", "cook/chef",
+          "lawyer/attorney",
           "farmer", "pilot", "neighbour", "painter", "nurse"]
-THINGS = ["car/automobile", "sofa/couch", "picture/photo", "gift/present", "bike/bicycle", "rug/carpet", "parcel/package",
+THINGS = ["car/automobile", "sofa/couch", "picture/photo", "gift/present", "bike/bicycle", "rug/carpet",
+          "parcel/package",
           "piano", "lamp", "boat", "clock", "table"]
 ADJECTIVES = ["big/large", "small/little", "cheap/inexpensive", "odd/strange", "old", "new", "red", "heavy"]
 PLACES = ["in the shop/in the store", "in the garden/in the yard", "on the street/on the road", "at the market",
           "in the morning", "after lunch", "before dinner", "at the station"]
 VERBS = ["buy bought bought/purchase purchased purchased", "fix fixed fixed/repair repaired repaired",
          "choose chose chosen/select selected selected", "hide hid hidden/conceal concealed concealed",
-         "find found found/discover discovered discovered", "sell sold sold", "clean cleaned cleaned", "take took taken"]
+         "find found found/discover discovered discovered", "sell sold sold", "clean cleaned cleaned",
+         "take took taken"]
 # The frames of one group mean the same.
 FRAMES = [
     ["the {who} {did} the {what} {where}.", "{where}, the {who} {did} the {what}.",

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from storage import UserError, decode_lines, read_lines
 from delimited import number
+from storage import UserError, decode_lines, read_lines
 
 
 def vector_lines(path: str, size: int) -> Iterator[str]:
-    """The lines of a text or gz file. From a zip, those of the file with `size` dimensions in its name, or its only one."""
+    """The lines of a text or gz file. From a zip, those of the file with `size` dimensions in its
+    name, or its only one."""
     if not (Path(path).is_file() and zipfile.is_zipfile(path)):
         yield from read_lines(path)
         return
@@ -29,16 +30,19 @@ def vector_lines(path: str, size: int) -> Iterator[str]:
 
 
 def read_vectors(path: str, index: Mapping[str, int], size: int) -> dict[int, np.ndarray]:
-    """The vectors of the lower-case words in `index`, by id. A word may hold spaces, and `India` stands in for `india`."""
+    """The vectors of the lower-case words in `index`, by id.
+    A word may hold spaces, and `India` stands in for `india`."""
     vectors: dict[int, np.ndarray] = {}
     width = 0
     for n, line in enumerate(vector_lines(path, size), 1):
         line = line.rstrip()
         if not line or (n == 1 and line.count(" ") == 1 and line.replace(" ", "").isdigit()):  # word2vec's header
             continue
-        width = width or next((i for i, cell in enumerate(line.split(" ")[:0:-1]) if number(cell) is None), line.count(" "))
+        width = width or next((i for i, cell in enumerate(line.split(" ")[:0:-1]) if number(cell) is None),
+                              line.count(" "))
         if not width or line.count(" ") < width:
-            raise UserError(f"{path}, line {n}: expected a word and then {width or 'its'} numbers. Is the file cut short?")
+            raise UserError(f"{path}, line {n}: expected a word and then {width or 'its'} numbers. "
+                            f"Is the file cut short?")
         if line.partition(" ")[0].lower() not in index and line.count(" ") == width:
             continue
         word, *cells = line.rsplit(" ", width)
@@ -47,5 +51,6 @@ def read_vectors(path: str, index: Mapping[str, int], size: int) -> dict[int, np
             if not np.isfinite(vector).all():
                 raise UserError(f"{path}, line {n}: the vector of {word} isn't all numbers. Mend or remove the line.")
     if not vectors:
-        raise UserError(f"{path} has a vector for no word of the vocabulary. Give a GloVe file in the corpus's language.")
+        raise UserError(f"{path} has a vector for no word of the vocabulary. "
+                        f"Give a GloVe file in the corpus's language.")
     return vectors

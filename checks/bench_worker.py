@@ -53,7 +53,8 @@ class Literal(nn.Module):
         for arcs, down, up in zip(layer.edge_dropout(A), layer.down, layer.up, strict=True):
             total = total + arcs.mT @ layer.message(down(h)) + arcs @ layer.message(up(h))
         h = total.relu()
-        return self.decoder.bridge(torch.cat([*last], -1)).tanh()[None], (self.decoder.attention.key(h), h, source.words != PAD)
+        return self.decoder.bridge(torch.cat([*last], -1)).tanh()[None], (self.decoder.attention.key(h), h,
+                                                                          source.words != PAD)
 
     def step(self, word: Tensor, s: Tensor, memory: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
         y, (c, _) = self.dropout(self.decoder.embed(word)), self.decoder.attention(s[0], *memory)
@@ -116,19 +117,21 @@ class Joey:
         marks = SimpleNamespace(unk_token="<unk>", pad_token="<pad>", bos_token="<s>", eos_token="</s>", sep_token=None,
                                 unk_id=0, pad_id=1, bos_id=BOS, eos_id=EOS, sep_id=None, lang_tags=[])
         vocabulary = Vocabulary(task["words"][4:], marks)
-        side = dict(type="recurrent", rnn_type="gru", embeddings={"embedding_dim": s["embedding"]}, hidden_size=s["hidden"],
+        side = dict(type="recurrent", rnn_type="gru", embeddings={"embedding_dim": s["embedding"]},
+                    hidden_size=s["hidden"],
                     num_layers=1, dropout=s["dropout"])
         self.model = build_model(dict(encoder=side | {"bidirectional": True},
-                                      decoder=side | dict(attention="bahdanau", init_hidden="bridge", input_feeding=True,
+                                      decoder=side
+                                      | dict(attention="bahdanau", init_hidden="bridge", input_feeding=True,
                                                           hidden_dropout=s["dropout"])), vocabulary, vocabulary)
         self.model.loss_function = ("crossentropy", 0.0)
         self.optimizer = torch.optim.Adam(self.model.parameters())
 
     def batch(self, source: Tensor, lengths: Tensor, target: Tensor | None) -> Any:
         from joeynmt.batch import Batch
+        source = torch.where(source < 2, 1 - source, source)  # its <pad> has the number of our <unk>
         if target is not None:
-            target = F.pad(target, (1, 0), value=BOS)
-        source, target = (x if x is None else torch.where(x < 2, 1 - x, x) for x in (source, target))  # its <pad> is our <unk>
+            target = F.pad(torch.where(target < 2, 1 - target, target), (1, 0), value=BOS)
         batch = Batch(source, lengths, None, target, None, torch.arange(len(lengths)), CPU, 1, EOS, target is not None)
         batch.sort_by_src_length()
         return batch
@@ -157,6 +160,7 @@ class Joey:
 
 def first_steps(flags: dict[str, Any], folder: Path, count: int) -> dict[str, Any]:
     """The real `train`, stopped after some steps."""
+    import launch
     import training
     started, step, losses, times = time.perf_counter(), training.Trainer.step, [], []
 
@@ -170,8 +174,9 @@ def first_steps(flags: dict[str, Any], folder: Path, count: int) -> dict[str, An
 
     training.Trainer.step = counted  # type: ignore[method-assign]
     with suppress(KeyboardInterrupt):
-        training.train(flags, folder / "run", device="cpu")
-    return dict(losses=losses, rate=sum(n for n, _ in times) / sum(t for _, t in times), total=time.perf_counter() - started,
+        launch.train(flags, folder / "run", device="cpu")
+    return dict(losses=losses, rate=sum(n for n, _ in times) / sum(t for _, t in times),
+                total=time.perf_counter() - started,
                 memory=peak_megabytes())
 
 

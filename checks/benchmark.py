@@ -19,6 +19,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 from typing import Any
+from unittest.mock import patch
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
@@ -28,10 +29,10 @@ import torch
 from peers import nltk_wordnet, standard_scores
 
 import corpora
+import launch
 import lexicon
 import metrics
 import parsing
-import training
 from data import Dataset, Examples, Vocabulary, pieces, prepare
 from hyperparameters import resolve
 from splits import read_splits
@@ -50,7 +51,8 @@ def metrics_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
     pairs = corpora.read([args.data]).pairs[:10_000]
     hyps, refs = [metrics.tokenize_13a(p.source) for p in pairs], [[metrics.tokenize_13a(p.target)] for p in pairs]
     ours, theirs = lexicon.find_wordnet(), nltk_wordnet(scratch)
-    a, b = seconds(lambda: metrics.score(hyps, refs, wordnet=ours)), seconds(lambda: standard_scores(hyps, refs, theirs))
+    a, b = seconds(lambda: metrics.score(hyps, refs,
+                                         wordnet=ours)), seconds(lambda: standard_scores(hyps, refs, theirs))
     print(f"BLEU, ROUGE, TER and METEOR on {len(pairs):,} pairs: ours {a:.1f} s, the standard tools {b:.1f} s")
     return [("metrics against the standard tools", b / a, ">=", 1)]
 
@@ -58,7 +60,8 @@ def metrics_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
 class Worker:
     def __init__(self, stack: ExitStack, python: str | Path, kind: str, task: Path) -> None:
         command = [str(python), str(ROOT / "checks" / "bench_worker.py"), kind, str(task)]
-        self.child: Any = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
+        self.child: Any = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                                               text=True))
 
     def ask(self, *request: Any) -> Any:
         print(json.dumps(request), file=self.child.stdin, flush=True)
@@ -69,7 +72,8 @@ def joey_python(args: argparse.Namespace) -> Path:
     folder = Path(args.joey)
     if not list(folder.glob("lib/*/site-packages/joeynmt")):
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q", f"torch=={torch.__version__.split('+')[0]}",
+        subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q",
+                        f"torch=={torch.__version__.split('+')[0]}",
                         "joeynmt==2.3.0", "importlib_metadata"], check=True)
     return folder / "bin" / "python"
 
@@ -81,7 +85,8 @@ def best_rate() -> float:
 
 
 def arithmetic(dataset: Dataset, E: int, H: int) -> float:
-    """The multiply-adds of the model's matrix products for each target word. The backward pass doubles the forward's."""
+    """The multiply-adds of the model's matrix products for each target word.
+    The backward pass doubles the forward's."""
     J, I, D = dataset.source_lengths, dataset.target_lengths + 1, 2 * H
     source = 2 * 3 * H * (E + H) + 3 * D * (D + 1) + D * H             # BiGRU, GCN, keys
     target = H * H + 3 * H * (D + E + H) + (H + D + E) * H + H * dataset.V  # query, GRU, readout, output
@@ -92,8 +97,10 @@ def models_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
     s = resolve(data=[args.data], train_size=50_000)
     parts = read_splits(s)
     examples = Examples((e.source, e.target.tokens) for e in prepare(parts["train"], s, Counter(), s.train_size))
-    vocabulary, sources = Vocabulary.build(examples, s.min_count), [e.source for e in prepare(parts["test"], s, Counter(), SENTENCES)]
-    dataset, test, n = Dataset(examples, vocabulary), Dataset(Examples((x, []) for x in sources), vocabulary), (ROUNDS + 1) * BATCHES
+    vocabulary = Vocabulary.build(examples, s.min_count)
+    sources = [e.source for e in prepare(parts["test"], s, Counter(), SENTENCES)]
+    dataset, test, n = Dataset(examples, vocabulary), Dataset(Examples((x, []) for x in sources),
+                                                              vocabulary), (ROUNDS + 1) * BATCHES
     shuffled = pieces(np.random.default_rng(0).permutation(len(dataset)), s.batch_size)
     task = dict(settings=s, vocabulary=vocabulary, sources=sources, count=len(sources))
     batches = dict(bucketed=[dataset.batch(rows) for rows in dataset.epoch(s.batch_size, [0])[:n]],
@@ -101,8 +108,10 @@ def models_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
                    test=[test.batch(rows) for rows in pieces(np.arange(len(test)), s.batch_size)],
                    sorted_test=[test.batch(rows) for rows in pieces(test.source_lengths.argsort(), s.batch_size)])
     torch.save(task | batches, scratch / "ours.pt")
-    torch.save(dict(words=vocabulary.words, settings=vars(s), count=len(sources)) | {  # plain values, for the other environment
-        name: [(b.source.words, b.source.lengths, b.target) for b in found] for name, found in batches.items()}, scratch / "joey.pt")
+    torch.save(dict(words=vocabulary.words, settings=vars(s), count=len(sources))
+               | {  # plain values, for the other environment
+        name: [(b.source.words, b.source.lengths, b.target) for b in found] for name, found in batches.items()},
+               scratch / "joey.pt")
 
     rates: dict[tuple[str, str], list[float]] = {}
     with ExitStack() as stack:
@@ -112,54 +121,57 @@ def models_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
         turns = [("ours", ours, "bucketed", "test"), ("literal", literal, "bucketed", "test"),
                  ("JoeyNMT", joey, "shuffled", "test"), ("JoeyNMT, sorted for it", joey, "bucketed", "sorted_test")]
         for _, worker, train, _ in turns:
-            worker.ask("train", train, 0, 2)  # to warm up
+            worker.ask("train", train, 0, BATCHES)  # to warm up
         for i in range(1, ROUNDS + 1):
             for name, worker, train, test_set in turns:
                 rates.setdefault((name, "train"), []).append(worker.ask("train", train, i * BATCHES, BATCHES))
                 for beam in [1] if worker is literal else [1, 5]:
                     rates.setdefault((name, f"beam {beam}"), []).append(worker.ask("decode", test_set, beam))
-            rates.setdefault(("the limit", "train"), []).append(best_rate() / arithmetic(dataset, s.embedding, s.hidden))
+            rates.setdefault(("the limit", "train"),
+                             []).append(best_rate() / arithmetic(dataset, s.embedding, s.hidden))
         memory = {name: worker.ask("memory") for name, worker, _, _ in turns[:3]}
 
     print(f"{len(vocabulary):,} words, {torch.get_num_threads()} threads, medians of {ROUNDS} turns")
     print(f"{'':24}{'train tokens/s':>16}{'greedy sent./s':>16}{'beam 5 sent./s':>16}{'peak MB':>10}")
     for name in dict.fromkeys(name for name, _ in rates):
-        figures = [f"{median(rates[name, job]):,.0f}" if (name, job) in rates else "-" for job in ("train", "beam 1", "beam 5")]
+        figures = [f"{median(rates[name, job]):,.0f}" if (name, job) in rates else "-"
+                   for job in ("train", "beam 1", "beam 5")]
         print(f"{name:24}" + "".join(f"{figure:>16}" for figure in figures) + f"{memory.get(name, '-'):>10}")
     return [(f"{title} against {other}", median(rates["ours", job]) / median(rates[other, job]), ">=", target)
             for title, job, other, target in [("training", "train", "literal", 5), ("training", "train", "JoeyNMT", 4),
-                                              ("training", "train", "the limit", 0.5), ("greedy decoding", "beam 1", "JoeyNMT", 2),
+                                              ("training", "train", "the limit", 0.5),
+                                              ("greedy decoding", "beam 1", "JoeyNMT", 2),
                                               ("beam 5", "beam 5", "JoeyNMT", 2)]]
 
 
 def synthetic_corpus(path: Path, pairs: int, cached: bool) -> None:
-    """Different sentences of 5 to 19 made-up words, from 60,000 with Zipf's frequencies. `cached` stores chains as their trees."""
+    """Different sentences of 5 to 19 made-up words, from 60,000 with Zipf's frequencies.
+    `cached` stores chains as their trees."""
     rng, numbers = random.Random(pairs), np.random.default_rng(pairs)
     words = np.array(["".join(rng.choices("bcdfghklmnprtaeiou", k=rng.randint(3, 7))) for _ in range(60_000)], object)
-    real, parsing.MANY = (parsing.analyse, parsing.MANY), 10**9
-    parsing.analyse = lambda texts, parser, trees: [  # type: ignore[assignment]
-        parsing.Sentence(t, *[[0, *range(len(t) - 1)], ["dep"] * len(t)] if trees else []) for t in map(str.split, texts)]
-    with path.open("w") as file:
+
+    def chains(texts: list[str], parser: str, trees: bool) -> list[parsing.Sentence]:
+        return [parsing.Sentence(t, [0, *range(len(t) - 1)], ["dep"] * len(t)) if trees else parsing.Sentence(t)
+                for t in map(str.split, texts)]
+
+    with path.open("w") as file, patch.multiple(parsing, analyse=chains, MANY=10**9, CHUNK=20_000):
         for _ in range(pairs // 20_000):
             rows = words[(60_000 ** numbers.random((40_000, 19))).astype(int) - 1].tolist()
             texts = [" ".join(row[:rng.randint(5, 19)]) for row in rows]
             file.writelines(f"{a}\t{b}\n" for a, b in zip(texts[0::2], texts[1::2], strict=True))
             for side in (0, 1) if cached else ():
                 parsing.parse(texts[side::2], "en_core_web_sm", trees=side == 0)
-    parsing.analyse, parsing.MANY = real
 
 
 def scale_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
     parser, spent = parsing.locate("en_core_web_sm"), {}
-    with ExitStack() as stack:
-        stack.callback(os.environ.__setitem__, "PARAPHRASE_CACHE", str(parsing.cache_folder()))
-        os.environ["PARAPHRASE_CACHE"] = str(scratch)
-        for pairs in 20_000, 200_000, 2_300_000:
-            synthetic_corpus(scratch / "pairs.tsv", pairs, cached=pairs > 200_000)
-            s = resolve(data=[str(scratch / "pairs.tsv")], preset="paranmt", parser=parser if pairs <= 200_000 else "en_core_web_sm")
-            if pairs <= 200_000:
-                spent[pairs] = seconds(lambda s=s: training.prepare_all(read_splits(s), s))  # type: ignore[misc]
-                print(f"{pairs:,} synthetic pairs, read, split and parsed from an empty cache: {spent[pairs]:.0f} s", flush=True)
+    s = resolve(data=[str(scratch / "pairs.tsv")], parser=parser)
+    with patch.dict(os.environ, PARAPHRASE_CACHE=str(scratch)), ExitStack() as stack:
+        for pairs in 20_000, 200_000:
+            synthetic_corpus(scratch / "pairs.tsv", pairs, cached=False)
+            spent[pairs] = seconds(lambda: launch.prepare_all(read_splits(s), s))
+            print(f"{pairs:,} new synthetic pairs, read, split and parsed: {spent[pairs]:.0f} s", flush=True)
+        synthetic_corpus(scratch / "pairs.tsv", 2_300_000, cached=True)
         torch.save(dict(data=s.data, preset="paranmt"), scratch / "flags.pt")
         run = Worker(stack, sys.executable, "run", scratch / "flags.pt").ask("steps", 1)
     print(f"2,300,000 cached synthetic pairs, to the end of the first step: {run['total']:.0f} s, {run['memory']:,} MB")
@@ -183,7 +195,8 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", default=["metrics", "models"], help="what to measure [metrics models]")
     parser.add_argument("--data", required=True, help="Quora's pairs")
     parser.add_argument("--glove", default="", help="word vectors, for `paper`")
-    parser.add_argument("--joey", default=ROOT / ".venv-joey", help="JoeyNMT's environment, which is made if it is missing")
+    parser.add_argument("--joey", default=ROOT / ".venv-joey",
+                        help="JoeyNMT's environment, which is made if it is missing")
     args, rows = parser.parse_args(), []
     if set(args.parts) - set(parts) or ("paper" in args.parts and not args.glove):
         parser.error(f"the parts are {', '.join(parts)}; paper needs --glove")

@@ -10,6 +10,7 @@ import torch
 import paraphrase
 import parsing
 import toy
+from storage import cache_folder
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "paraphrase.py")]
@@ -17,12 +18,15 @@ FIXTURES = ROOT / "checks" / "fixtures"
 TINY = ["--hidden", "16", "--embedding", "16", "--batch-size", "32", "--learning-rate", "0.01", "--epochs", "2"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--answers", help="a student's answers to the labs, to check in place of the solutions")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def environment(tmp_path_factory):
     """One thread, and a cache of the tests' own. It gets the parser, and WordNet if it is there, from the user's."""
-    from storage import cache_folder
-    parser, wordnet, cache = parsing.locate("en_core_web_sm"), cache_folder() / "wordnet.zip", tmp_path_factory.mktemp("cache")
-    for path in Path(parser), wordnet:
+    cache = tmp_path_factory.mktemp("cache")
+    for path in Path(parsing.locate("en_core_web_sm")), cache_folder() / "wordnet.zip":
         if path.exists():
             (cache / path.name).symlink_to(path.resolve())
     torch.set_num_threads(1)
@@ -56,7 +60,8 @@ def trained(tmp_path_factory, pairs_file):
     def run(model, *flags):
         path = folder / "".join([model, *flags])
         if not path.exists():
-            assert paraphrase.main(["train", "--model", model, "--data", str(pairs_file), "--out", str(path), *TINY, *flags]) == 0
+            assert paraphrase.main(["train", "--model", model, "--data", str(pairs_file), "--out", str(path), *TINY,
+                                    *flags]) == 0
         return path
     return run
 

@@ -47,5 +47,6 @@ def standard_scores(hyps: Sequence[Tokens], refs: References, wordnet: Any) -> d
     wordnet = wordnet or SimpleNamespace(synsets=lambda word: [])
     return dict(bleu=bleu.score, precisions=bleu.precisions, brevity_penalty=bleu.bp,
                 ter=sacrebleu.TER(case_sensitive=True).corpus_score(lines, streams).score,
-                meteor=100 * fmean(meteor_score(choices, hyp, wordnet=wordnet) for hyp, choices in zip(hyps, refs, strict=True)),
+                meteor=100 * fmean(meteor_score(choices, hyp, wordnet=wordnet)
+                                   for hyp, choices in zip(hyps, refs, strict=True)),
                 **{name: 100 * fmean(row[name].fmeasure for row in rouges) for name in ROUGES})

@@ -34,7 +34,8 @@ def test_each_model_trains_and_keeps_lines_aligned(trained, cli, tmp_path, model
 @pytest.mark.parametrize("model", ["gcn", "vae-ref"])
 def test_a_moved_run_says_the_same_in_a_new_process_with_any_locale(trained, tmp_path, model):
     moved, texts = shutil.copytree(trained(model), tmp_path / "moved"), [SENTENCE, "Who sold the caf\u00e9?"]
-    result = process("generate", moved, "--json", input="\n".join(texts), env=os.environ | dict(LC_ALL="C", PYTHONUTF8="0"))
+    result = process("generate", moved, "--json", input="\n".join(texts),
+                     env=os.environ | dict(LC_ALL="C", PYTHONUTF8="0"))
     rows = [json.loads(line) for line in result.stdout.splitlines()]
     assert [row["source"] for row in rows] == texts
     assert [[row["paraphrases"][0]["text"]] for row in rows] == paraphrase.load(trained(model)).generate(texts)
@@ -50,7 +51,8 @@ def test_evaluate_agrees_with_score_on_the_runs_own_files(trained, cli):
     run = trained("gcn")
     ours = json.loads(cli("evaluate", run, "--json").out)
     for row, hyp in ("model", "test.out"), ("copy", "test.src"):
-        theirs = json.loads(cli("score", "--hyp", run / hyp, "--ref", run / "test.ref", "--src", run / "test.src", "--tokenize", "none", "--json").out)
+        theirs = json.loads(cli("score", "--hyp", run / hyp, "--ref", run / "test.ref", "--src", run / "test.src",
+                                "--tokenize", "none", "--json").out)
         assert ours[row] | {"signature": ""} == theirs | {"signature": ""}
     assert sum(row["pairs"] for row in ours["by_length"].values()) == ours["pairs"] == 67
     for picture in "curves.svg", "length.svg":
@@ -59,8 +61,8 @@ def test_evaluate_agrees_with_score_on_the_runs_own_files(trained, cli):
 
 def test_evaluate_scores_every_pair_of_a_file_and_knows_the_seen_ones(trained, cli, tmp_path, pairs_file):
     cli("inspect", pairs_file, "--export", "parts")
-    seen = (tmp_path / "parts/train.tsv").read_text().splitlines()[0]
-    (tmp_path / "own").write_text(f"{seen}\n???\tnothing\n{'long ' * 250}\tshort\n")
+    seen = (tmp_path / "parts/train.src").read_text().splitlines()[0]
+    (tmp_path / "own").write_text(f"{seen}\tseen\n???\tnothing\n{'long ' * 250}\tshort\n")
     result = json.loads(cli("evaluate", trained("vae-s"), "--data", "own", "--json").out)
     assert result["pairs"] == 3 and result["unseen"]["pairs"] == 2
     assert json.loads(cli("evaluate", trained("gcn"), "--data", "own", "--paper-b-view", "--json").out)["pairs"] == 2
@@ -69,15 +71,19 @@ def test_evaluate_scores_every_pair_of_a_file_and_knows_the_seen_ones(trained, c
 def test_only_the_labelled_diagnostic_depends_on_the_references(trained, cli, tmp_path, pairs_file):
     sources = [line.split("\t")[0] for line in pairs_file.read_text().splitlines()]
     (tmp_path / "zzz").write_text("".join(f"{source}\tzzz\n" for source in sources))
-    real, zzz = (json.loads(cli("evaluate", trained("vae-iterdec3"), "--data", data, "--leak-reference", "--json").out) for data in (pairs_file, "zzz"))
-    assert real["against_previous"] == zzz["against_previous"] and real["model"]["self_bleu"] == zzz["model"]["self_bleu"]
-    assert "LEAKED" in real["leaked"]["warning"] and "LEAKED" in cli("evaluate", trained("vae-iterdec2"), "--leak-reference").out
+    real, zzz = (json.loads(cli("evaluate", trained("vae-iterdec3"), "--data", data, "--leak-reference", "--json").out)
+                 for data in (pairs_file, "zzz"))
+    assert real["against_previous"] == zzz["against_previous"]
+    assert real["model"]["self_bleu"] == zzz["model"]["self_bleu"]
+    assert "LEAKED" in real["leaked"]["warning"] and "LEAKED" in cli("evaluate", trained("vae-iterdec2"),
+                                                                     "--leak-reference").out
 
 
 def test_captions_train_on_frozen_vectors_and_the_run_outlives_their_file(cli, tmp_path):
     (tmp_path / "captions").write_text(coco(range(40)))
     (tmp_path / "vectors").write_text("photo 1 2 3\nview 4 5 6\n")
-    log = cli("train", "--model", "vae-s", "--data", "captions", "--glove", "vectors", "--hidden", 8, "--epochs", 1, "--out", "run").err
+    log = cli("train", "--model", "vae-s", "--data", "captions", "--glove", "vectors", "--hidden", 8, "--epochs", 1,
+              "--out", "run").err
     (tmp_path / "vectors").unlink()
     model = paraphrase.load("run")
     assert "GloVe covers 2 of" in log and model.model.embed.weight[model.vocabulary.index["view"]].tolist() == [4, 5, 6]
@@ -106,7 +112,8 @@ def test_an_unknown_word_gives_way_to_a_source_word(trained):
 
 
 @pytest.mark.parametrize("source, tokens, text", [
-    ("Why can't I visit McDonald's in NYC?", "i ca n't visit nyc , mcdonald 's too .", "I can't visit NYC, McDonald's too."),
+    ("Why can't I visit McDonald's in NYC?", "i ca n't visit nyc , mcdonald 's too .",
+     "I can't visit NYC, McDonald's too."),
     ("The teacher uses C# (a lot).", 'is the " c # " ( tool ) $ 5 ? the e - mail', 'Is the "C#" (tool) $5? The e-mail'),
     ("Zork has an iPhone - why?", "iphone - why for zork ?", "iPhone - why for Zork?")])
 def test_output_reads_like_text(trained, source, tokens, text):
@@ -115,7 +122,8 @@ def test_output_reads_like_text(trained, source, tokens, text):
 
 
 def test_drafts_and_scores_are_shown(trained, cli):
-    assert [line[:10] for line in cli("generate", trained("vae-iterdec3"), "--drafts", SENTENCE).out.splitlines()] == [f"decoder {k}:" for k in "123"]
+    assert [line[:10] for line in cli("generate", trained("vae-iterdec3"), "--drafts",
+                                      SENTENCE).out.splitlines()] == [f"decoder {k}:" for k in "123"]
     assert float(cli("generate", trained("gcn"), SENTENCE, "--scores").out.split("\t")[0]) < 0
 
 
@@ -124,7 +132,8 @@ def test_explain_is_self_contained_and_escapes_its_text(trained, cli, tmp_path, 
     sentence = 'Is a<script>alert(1)</script>b "safe" & sound?'
     cli("explain", trained(model), sentence, "--out", "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert len(page) == len(paraphrase.load(trained(model)).explain(sentence)._repr_html_())  # displaCy's ids are random
+    # DisplaCy's ids are random.
+    assert len(page) == len(paraphrase.load(trained(model)).explain(sentence)._repr_html_())
     assert page.count("<svg") == pictures and "&lt;script&gt;" in page
     assert not any(text in page for text in ("<script", "</script", "&amp;lt;", "src="))
 
@@ -132,14 +141,15 @@ def test_explain_is_self_contained_and_escapes_its_text(trained, cli, tmp_path, 
 def test_compare_groups_seeds_and_refuses_other_test_sets(trained, cli):
     runs = [trained(model, *seed) for model in ("gcn", "rnn") for seed in ([], ["--seed", "1"])]
     rows = [[cell.strip() for cell in line.split("|")] for line in cli("compare", *runs).out.splitlines()[2:5]]
-    assert [row[2:4] for row in rows] == [["rnn --embedding 16 --hidden 16 --batch-size 32 --learning-rate 0.01 --epochs 2", "2"],
-                                          [rows[0][2].replace("rnn", "gcn"), "2"], ["copy the input", "-"]]
+    flags = "--embedding 16 --hidden 16 --batch-size 32 --learning-rate 0.01 --epochs 2"
+    assert [row[2:4] for row in rows] == [[f"rnn {flags}", "2"], [f"gcn {flags}", "2"], ["copy the input", "-"]]
     assert "±" in rows[1][4] and 0 < float(rows[1][-2]) <= 1
     assert "Paired bootstrap" in cli("compare", *runs[::2]).out
     assert "different test sets" in cli("compare", runs[0], trained("vae-s"), status=2).err
 
 
-@pytest.mark.parametrize("flags", ["--edges shuffled --no-gates", "--edges none --layers 2", "--preset paranmt --split disjoint",
+@pytest.mark.parametrize("flags",
+                         ["--edges shuffled --no-gates", "--edges none --layers 2", "--preset paranmt --split disjoint",
                                    "--gcn-weights direction --label-smoothing 0.1 --evaluate-every 3",
                                    "--model redecode --draft sampled --word-dropout 0.3 --kl-anneal 5 --free-bits 0.1"])
 def test_the_other_flags_train(cli, pairs_file, flags):
@@ -147,10 +157,13 @@ def test_the_other_flags_train(cli, pairs_file, flags):
 
 
 @pytest.mark.parametrize("command, message", [
-    ("train --hidden 0", "--hidden must be at least 1"), ("train --dropout nan", "--dropout"), ("train --model bert", "invalid choice"),
-    ("train --decoders 2", "other paper"), ("train --model vae-s --preset paper", "needs --glove"), ("train --data nothing", "nothing"),
+    ("train --hidden 0", "--hidden must be at least 1"), ("train --dropout nan", "--dropout"),
+    ("train --model bert", "invalid choice"),
+    ("train --decoders 2", "other paper"), ("train --model vae-s --preset paper", "needs --glove"),
+    ("train --data nothing", "nothing"),
     ("train --parser blank:en", "no dependency trees"), ("train --parser nonesuch", "spacy download nonesuch"),
-    ("train --model rnn --max-length 2", "raise --max-length"), ("generate nowhere hi", "not a run"), ("inspect .", "directory")])
+    ("train --model rnn --max-length 2", "raise --max-length"), ("generate nowhere hi", "not a run"),
+    ("inspect .", "directory")])
 def test_a_mistake_gets_a_short_message_and_leaves_nothing(cli, tmp_path, command, message):
     assert message in cli(*command.split(), status=2).err and not list(tmp_path.iterdir())
 
@@ -165,7 +178,8 @@ def test_runs_of_earlier_releases_open_whole(run, cli, tmp_path):
 
 
 def test_a_closed_pipe_is_quiet():
-    with subprocess.Popen([*COMMAND, "inspect", "toy", "--pairs"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+    with subprocess.Popen([*COMMAND, "inspect", "toy", "--pairs"], stdout=subprocess.PIPE,
+                          stderr=subprocess.PIPE) as child:
         child.stdout.readline()
         child.stdout.close()
         assert child.stderr.read() == b"" and child.wait() == 0
@@ -173,16 +187,20 @@ def test_a_closed_pipe_is_quiet():
 
 def test_a_wheel_works_beside_a_users_own_modules(tmp_path):
     modules = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["py-modules"]
-    assert set(modules) == {*paraphrase.MODULES.split(), "paraphrase"} == {path.stem for path in ROOT.glob("*.py")} - {"test_all"}
+    assert set(modules) == {*paraphrase.MODULES.split(), "paraphrase"} == {path.stem
+                                                                           for path in ROOT.glob("*.py")} - {"test_all"}
     source, site, home = (tmp_path / name for name in ("source", "site", "home"))
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "runs", "checks", "build"))
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "--no-index", "--target", site, source], check=True)
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "--no-index",
+                    "--target", site, source], check=True)
     (home / "data").mkdir(parents=True)
     (home / "metrics.py").write_text("raise SystemExit('the wrong module')")
 
     def python(*arguments):
-        return subprocess.run([sys.executable, *arguments], cwd=home, env=os.environ | {"PYTHONPATH": str(site)}, capture_output=True, text=True)
+        return subprocess.run([sys.executable, *arguments], cwd=home, env=os.environ | {"PYTHONPATH": str(site)},
+                              capture_output=True, text=True)
 
     for command in [site / "bin" / "paraphrase"], ["-m", "paraphrase"]:
         assert "BLEU" in python(*command, "score", "--hyp", "metrics.py", "--ref", "metrics.py").stdout
-    assert "metrics.py hides paraphrase's own module" in python("-c", "import paraphrase; paraphrase.load('run')").stderr
+    assert "metrics.py hides paraphrase's own module" in python("-c",
+                                                                "import paraphrase; paraphrase.load('run')").stderr

@@ -22,7 +22,8 @@ from storage import MAX_LINE, UserError
 from wordvectors import read_vectors
 
 QUORA = "id\tqid1\tqid2\tquestion1\tquestion2\tis_duplicate\n"
-WORDS = ["How", "can", "I", "caf\u00e9", "it's", '"quoted"', "a,b", "x;y", "n/a", "null", "123", "<pad>", "5\u20ac", "why?"]
+WORDS = ["How", "can", "I", "caf\u00e9", "it's", '"quoted"', "a,b", "x;y", "n/a", "null", "123", "<pad>", "5\u20ac",
+         "why?"]
 
 
 @pytest.fixture
@@ -38,7 +39,8 @@ def texts(corpus):
 
 
 def coco(images, captions=5):
-    return json.dumps({"annotations": [{"image_id": i, "caption": f"A photo {i},\n view {k}."} for i in images for k in range(captions)]})
+    return json.dumps({"annotations": [{"image_id": i, "caption": f"A photo {i},\n view {k}."} for i in images
+                                       for k in range(captions)]})
 
 
 def zipped(files):
@@ -54,10 +56,12 @@ def test_pairs_survive_however_they_are_saved(read, seed):
     rng = random.Random(seed)
     pairs = [tuple(" ".join(rng.choices(WORDS, k=rng.randint(2, 8))) for _ in "ab") for _ in range(rng.randint(5, 20))]
     curly = rng.choice([{}, str.maketrans("'\"", "\u2019\u201d")])
-    header, rows = rng.choice([["source", "target"], ["Sentence 1", "Sentence 2"]]), [[text.translate(curly) for text in pair] for pair in pairs]
+    header = rng.choice([["source", "target"], ["Sentence 1", "Sentence 2"]])
+    rows = [[text.translate(curly) for text in pair] for pair in pairs]
     if rng.random() < 0.5:
         yes, no = rng.choice([("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE")])
-        header, rows = ["ID", *header, "Label"], [[i + 7, *row, yes] for i, row in enumerate(rows)] + [[99, "not the", "same thing", no]]
+        header, rows = ["ID", *header, "Label"], [[i + 7, *row, yes]
+                                                  for i, row in enumerate(rows)] + [[99, "not the", "same thing", no]]
     out, end, layout = io.StringIO(), rng.choice(["\n", "\r\n", "\r"]), rng.choice(["jsonl", "raw", "\t", ",", ";"])
     if layout == "jsonl":
         out.write("".join(json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False) + end for row in rows))
@@ -66,9 +70,11 @@ def test_pairs_survive_however_they_are_saved(read, seed):
         if layout == "raw":
             out.write("".join("\t".join(map(str, row)) + end for row in rows))
         else:
-            csv.writer(out, delimiter=layout, lineterminator=end, quoting=rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])).writerows(rows)
+            csv.writer(out, delimiter=layout, lineterminator=end,
+                       quoting=rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])).writerows(rows)
     encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
-    content = unicodedata.normalize("NFC" if encoding == "cp1252" else rng.choice(["NFC", "NFD"]), out.getvalue()).encode(encoding)
+    content = unicodedata.normalize("NFC" if encoding == "cp1252" else rng.choice(["NFC", "NFD"]),
+                                    out.getvalue()).encode(encoding)
     assert texts(read(rng.choice([bytes, gzip.compress])(content))) == pairs
 
 
@@ -89,10 +95,12 @@ def test_awkward_rows(read, content, pairs):
 
 
 def test_each_skipped_row_is_counted_with_its_line(read):
-    corpus = read(QUORA + "1\t1\t2\t\tb\t1\n2\t1\t2\ta\n\n3\t1\t2\ta\tb\t0\n4\t1\t2\ta\tb\tmaybe\n5\t1\t2\ta\tb\t1\tx\n6\t1\t2\ta\tb\t1\n")
+    corpus = read(QUORA + "1\t1\t2\t\tb\t1\n2\t1\t2\ta\n\n3\t1\t2\ta\tb\t0\n4\t1\t2\ta\tb\tmaybe\n"
+                  "5\t1\t2\ta\tb\t1\tx\n6\t1\t2\ta\tb\t1\n")
     assert corpus.lines == {"empty sentence": [2], "too few columns": [3], "blank row": [4], "not a paraphrase": [5],
                             "unreadable label": [6], "too many columns": [7]}
-    assert len(corpus.pairs) == 1 and corpus.skipped.total() == 6 and "skipped 1: too few columns (line 3)" in corpus.summary()
+    assert len(corpus.pairs) == 1 and corpus.skipped.total() == 6
+    assert "skipped 1: too few columns (line 3)" in corpus.summary()
 
 
 @pytest.mark.parametrize("content, message", [
@@ -102,6 +110,7 @@ def test_each_skipped_row_is_counted_with_its_line(read):
     ("just one\nsentence a line\n", "no row with two columns"),
     ("", "no row with two columns"),
     ('{"source": "a", "target": "b"}\n{"source": \n', "line 2: not valid JSON"),
+    ('// pairs\n{"source": "a", "target": "b"}\n', "line 1: not valid JSON"),
     pytest.param('{"source": ' + "[" * 100_000, "nested deeper than the limit", id="nesting"),
     pytest.param("a\t" + "b" * MAX_LINE, "line 1: longer than the limit", id="line"),
     pytest.param("a\tb\nc\t" + "d " * 3000, "line 2: a sentence is over the limit", id="sentence"),
@@ -119,7 +128,8 @@ def test_what_cannot_be_read_is_refused_with_its_cause(read, content, message):
 
 def test_flags_name_or_number_the_columns(read):
     content = "first one,second one,third one,ok\na b,c d,e f,1\ng h,i j,k l,0\n"
-    assert texts(read(content, ["Third One", "first one", "ok"])) == texts(read(content, ["3", "1", "4"])) == [("e f", "a b")]
+    assert texts(read(content,
+                      ["Third One", "first one", "ok"])) == texts(read(content, ["3", "1", "4"])) == [("e f", "a b")]
 
 
 def test_paranmt_is_filtered_by_its_score_and_for_noise(read):
@@ -152,7 +162,8 @@ def test_mscocos_official_files_train_and_test(read, tmp_path):
     files = {"captions_val2014.json": coco([1]), "captions_train2014.json": coco([2, 3])}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    for corpus in read(zipped({f"annotations/{n}": t for n, t in files.items()})), corpora.read([str(tmp_path / n) for n in files]):
+    for corpus in read(zipped({f"annotations/{n}": t
+                               for n, t in files.items()})), corpora.read([str(tmp_path / n) for n in files]):
         assert {pair.image for pair in corpus.pairs} == {"2", "3"} and {pair.image for pair in corpus.test} == {"1"}
 
 
@@ -173,7 +184,7 @@ def test_small_corpora_get_proportional_splits_and_own_files_are_respected(pairs
     assert len(parts["train"]) == 400 and parts["dev"] == parts["test"] == [Pair("a b", "c d")]
     assert "too few to train on" in cli("train", "--data", "own", status=2).err
     cli("inspect", pairs_file, "--export", "out")
-    exported = "".join(cli("inspect", path, "--pairs").out for path in (tmp_path / "out").iterdir())
+    exported = "".join(cli("inspect", f"out/{x}.src", f"out/{x}.ref", "--pairs").out for x in ("train", "dev", "test"))
     assert sorted(exported.splitlines()) == sorted(pairs_file.read_text().splitlines())
 
 
@@ -187,7 +198,8 @@ def test_glove_words_may_hold_spaces(tmp_path, pack):
 
 @pytest.mark.parametrize("name, pairs, rows", [
     ("quora/duplicates.tsv", 127_437, 127_437), ("quora/quora_duplicate_questions.head.tsv", 3710, 9998),
-    ("quora/kaggle_train.head.csv", 380, 999), ("quora/glue_qqp_dev.head.tsv", 4, 9), ("paranmt/para-nmt-5m.sample.tsv", 9999, 9999),
+    ("quora/kaggle_train.head.csv", 380, 999), ("quora/glue_qqp_dev.head.tsv", 4, 9),
+    ("paranmt/para-nmt-5m.sample.tsv", 9999, 9999),
     ("coco/captions_val2014.json", 81_008, 202_654 - 81_008), ("coco/captions_val2017.head.json", 158, 395 - 158)])
 def test_real_corpora_give_their_known_counts(corpora_folder, cli, name, pairs, rows):
     found = json.loads(cli("inspect", corpora_folder / name, "--json").out)
@@ -231,7 +243,8 @@ def server(monkeypatch, tmp_path):
 TABLE, ARCHIVE = (QUORA + "1\t1\t2\ta b\tc d\t1\n").encode(), zipped({"annotations/captions_val2014.json": coco([1])})
 
 
-@pytest.mark.parametrize("name, body, terms", [("quora", TABLE, "non-commercial"), ("coco", ARCHIVE, "CC BY")], ids=["quora", "coco"])
+@pytest.mark.parametrize("name, body, terms", [("quora", TABLE, "non-commercial"), ("coco", ARCHIVE, "CC BY")],
+                         ids=["quora", "coco"])
 def test_first_use_downloads_once_and_gives_the_terms(server, cli, name, body, terms):
     server.body = body
     first = cli("inspect", name, "--pairs")
@@ -241,7 +254,8 @@ def test_first_use_downloads_once_and_gives_the_terms(server, cli, name, body, t
 
 @pytest.mark.parametrize("name, reply", [
     ("quora", dict(body=TABLE, missing=5)), ("quora", dict(body=b"<html>Moved</html>")), ("quora", dict(status=404)),
-    ("coco", dict(body=ARCHIVE[:-30])), ("coco", dict(body=ARCHIVE.replace(b"photo", b"phot0"))), ("wordnet", dict(body=ARCHIVE))])
+    ("coco", dict(body=ARCHIVE[:-30])), ("coco", dict(body=ARCHIVE.replace(b"photo", b"phot0"))),
+    ("wordnet", dict(body=ARCHIVE))])
 def test_a_bad_transfer_never_enters_the_cache(server, cli, name, reply):
     vars(server).update(reply)
     assert f"by hand and save it as {server.cache}" in cli("download", name, status=2).err

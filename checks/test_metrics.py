@@ -23,7 +23,8 @@ import corpora
 import lexicon
 import metrics
 
-WORDS = "a the The car auto cars big large dog dogs walked walks ran run better good well geese goose 猫 кот é , ?".split(" ")  # noqa: SIM905
+WORDS = ["a", "the", "The", "car", "auto", "cars", "big", "large", "dog", "dogs", "walked", "walks", "ran", "run",
+         "better", "good", "well", "geese", "goose", "猫", "кот", "é", ",", "?"]
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +68,8 @@ def test_random_corpora_agree_with_synonyms(wordnets):
         assert_agree(*random_corpus(seed), *wordnets)
 
 
-@pytest.mark.parametrize("hyp_length, ref_length, words", [(80, 0, 3), (80, 0, 60), (60, 0, 20), (80, 80, 40), (1, 80, 5),
+@pytest.mark.parametrize("hyp_length, ref_length, words",
+                         [(80, 0, 3), (80, 0, 60), (60, 0, 20), (80, 80, 40), (1, 80, 5),
                                                            (3, 80, 5), (80, 4, 5), (30, 75, 30), (35, 0, 4)])
 def test_long_sentences_agree_where_ters_beam_and_cap_bite(hyp_length, ref_length, words):
     rng, vocabulary = random.Random(hyp_length + words), [f"w{i}" for i in range(words)]
@@ -92,7 +94,8 @@ def test_13a_agrees():
 
 def test_the_stemmer_agrees_on_made_up_words():
     rng, theirs = random.Random(0), PorterStemmer()
-    endings = [*lexicon.STEP_1A, *lexicon.STEP_2, *lexicon.STEP_3, *lexicon.STEP_4, *["ed", "ing", "ied", "eed", "y", "e", "ll", "logi", "sion", "ly", ""] * 4]
+    endings = [*lexicon.STEP_1A, *lexicon.STEP_2, *lexicon.STEP_3, *lexicon.STEP_4,
+               *["ed", "ing", "ied", "eed", "y", "e", "ll", "logi", "sion", "ly", ""] * 4]
     for _ in range(30_000):
         word = "".join(rng.choices("aeiybltszwh", k=rng.randint(0, 5)) + rng.choices(endings, k=rng.randint(0, 2)))
         assert lexicon.stem(word) == theirs.stem(word), word
@@ -113,7 +116,8 @@ def test_wordnet_reads_the_same_from_a_zip(wordnets, tmp_path):
 
 def test_ten_thousand_real_pairs_agree(corpora_folder, wordnets):
     pairs = corpora.read([str(corpora_folder / "quora/duplicates.tsv")]).pairs[:10_000]
-    assert_agree([metrics.tokenize_13a(pair.source) for pair in pairs], [[metrics.tokenize_13a(pair.target)] for pair in pairs], *wordnets)
+    assert_agree([metrics.tokenize_13a(pair.source) for pair in pairs],
+                 [[metrics.tokenize_13a(pair.target)] for pair in pairs], *wordnets)
 
 
 def test_the_stemmer_agrees_on_every_real_word(corpora_folder):
@@ -136,7 +140,8 @@ def test_the_bootstrap_agrees_with_scipy():
     refs = [[rng.choices(WORDS, k=12)] for _ in range(150)]
     a, b = ([garble(rng, ref, WORDS) for ref, in refs] for _ in range(2))
     counts = [metrics.bleu_counts(hyps, refs) for hyps in (a, b)]
-    theirs = stats.bootstrap([np.arange(150)], lambda rows: np.subtract(*(metrics.bleu_parts(c[rows].sum(0))[0] for c in counts)),
+    theirs = stats.bootstrap([np.arange(150)],
+                             lambda rows: np.subtract(*(metrics.bleu_parts(c[rows].sum(0))[0] for c in counts)),
                              method="percentile", n_resamples=4000, rng=0)
     ours, gains = metrics.paired_bootstrap(a, b, refs, 4000), theirs.bootstrap_distribution
     assert ours["gain"] == pytest.approx(metrics.bleu(a, refs) - metrics.bleu(b, refs))
@@ -152,7 +157,8 @@ def test_score_has_sacrebleus_defaults_and_only_a_line_end_ends_a_line(cli, tmp_
     (tmp_path / "r").write_bytes("\r\n".join(refs).encode("utf-16"))
     result = cli("score", "--hyp", "h", "--ref", "r", "--src", "h", "--json")
     scores = json.loads(result.out)
-    assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(hyps, [refs]).score) and "--straight-quotes" in result.err
+    assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(hyps,
+                                                                 [refs]).score) and "--straight-quotes" in result.err
     assert scores["self_bleu"] == pytest.approx(100) and scores["ibleu"] == pytest.approx(0.8 * scores["bleu"] - 20)
     assert scores["signature"].startswith("tok:13a|case:mixed|smooth:exp|nrefs:1|meteor:nltk-")
     scores = json.loads(cli("score", "--hyp", "h", "--ref", "r", "--json", "--tokenize", "none", "--lowercase").out)
@@ -165,6 +171,8 @@ def test_score_names_its_troubles(cli, tmp_path, monkeypatch):
     (tmp_path / "h").write_text("a\nb\n")
     (tmp_path / "r").write_text("a\n")
     assert "h has 2 lines but r has 1" in cli("score", "--hyp", "h", "--ref", "r", status=2).err
+    (tmp_path / "r").write_text("a\nb\n\n \n")
+    assert "skipped 2 blank lines" in cli("score", "--hyp", "h", "--ref", "r").err
     assert "index.noun" in cli("score", "--hyp", "h", "--ref", "h", "--wordnet", ".", status=2).err
     monkeypatch.setattr(lexicon, "wordnet_places", list)
     monkeypatch.setattr(lexicon, "find_wordnet", lexicon.find_wordnet.__wrapped__)

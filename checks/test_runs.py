@@ -30,11 +30,13 @@ from test_all import PAIRS, VOCABULARY, assert_same_function, batch_of, tiny
 def assert_same_weights(a, b):
     torch.testing.assert_close(*(runfolder.load_tensors(run / "latest.pt")["model"] for run in (a, b)), rtol=0, atol=0)
     torch.testing.assert_close(*(runfolder.load_tensors(run / "best.pt") for run in (a, b)), rtol=0, atol=0)
-    assert [entry | {"seconds": 0} for entry in runfolder.read_log(a)] == [entry | {"seconds": 0} for entry in runfolder.read_log(b)]
+    assert [entry | {"seconds": 0} for entry in runfolder.read_log(a)] == [entry | {"seconds": 0}
+                                                                           for entry in runfolder.read_log(b)]
 
 
 @pytest.mark.parametrize("model", ["gcn", "vae-itervar"])
-def test_ctrl_c_in_mid_epoch_and_more_epochs_end_as_an_unbroken_run(trained, cli, pairs_file, tmp_path, monkeypatch, model):
+def test_ctrl_c_in_mid_epoch_and_more_epochs_end_as_an_unbroken_run(trained, cli, pairs_file, tmp_path, monkeypatch,
+                                                                    model):
     def interrupted(self, rows, step=training.Trainer.step):
         step(self, rows)
         if self.progress.step == 4:
@@ -42,7 +44,8 @@ def test_ctrl_c_in_mid_epoch_and_more_epochs_end_as_an_unbroken_run(trained, cli
 
     with monkeypatch.context() as patch:
         patch.setattr(training.Trainer, "step", interrupted)
-        cli("train", "--model", model, "--data", pairs_file, *TINY, "--epochs", 1, "--checkpoint-seconds", 0, status=130)
+        cli("train", "--model", model, "--data", pairs_file, *TINY, "--epochs", 1, "--checkpoint-seconds", 0,
+            status=130)
     run, = (tmp_path / "runs").iterdir()
     assert "from step 3" in cli("train", "--resume", "--out", run).err
     cli("train", "--model", model, "--data", pairs_file, "--resume", "--epochs", 2)
@@ -51,12 +54,14 @@ def test_ctrl_c_in_mid_epoch_and_more_epochs_end_as_an_unbroken_run(trained, cli
 
 def test_twenty_kills_at_random_moments_lose_nothing(pairs_file, tmp_path):
     """With a checkpoint at each step, most kills land in a write."""
-    rng, flags = random.Random(0), ["train", "--model", "rnn", "--data", str(pairs_file), *TINY, "--epochs", "25", "--patience", "25"]
+    rng, flags = random.Random(0), ["train", "--model", "rnn", "--data", str(pairs_file), *TINY, "--epochs", "25",
+                                    "--patience", "25"]
     assert paraphrase.main([*flags, "--out", str(tmp_path / "whole")]) == 0
     flags += ["--out", str(tmp_path / "killed"), "--resume", "--checkpoint-seconds", "0"]
     steps = [0]
     for kill in range(20):
-        with subprocess.Popen([*COMMAND, *flags], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as child:
+        with subprocess.Popen([*COMMAND, *flags], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
+                              text=True) as child:
             assert any(line.startswith("Training") for line in child.stderr)
             time.sleep(rng.uniform(0, 0.4) if kill > 1 else 0.003 * kill)  # the first two land while the folder is made
             child.send_signal(signal.SIGINT) if kill % 5 == 4 and os.name == "posix" else child.kill()
@@ -84,15 +89,18 @@ def test_a_run_is_never_overwritten_or_resumed_as_something_else(run, cli, pairs
 
 def test_the_rate_halves_on_a_plateau_and_patience_runs_out(cli, pairs_file, tmp_path, monkeypatch):
     scores = iter([1, 5, 4, 5, 3, 2, 9])
-    monkeypatch.setattr(training.Trainer, "evaluate", lambda *_: dict(dev=dict(loss=1, ce=1), bleu=next(scores), ibleu=0, sample="ab"))
-    log = cli("train", "--model", "rnn", "--data", pairs_file, *TINY, "--epochs", 9, "--patience", 4, "--out", "run").err
+    monkeypatch.setattr(training.Trainer, "evaluate",
+                        lambda *_: dict(dev=dict(loss=1, ce=1), bleu=next(scores), ibleu=0, sample="ab"))
+    log = cli("train", "--model", "rnn", "--data", pairs_file, *TINY, "--epochs", 9, "--patience", 4, "--out",
+              "run").err
     assert [entry["rate"] for entry in runfolder.read_log(tmp_path / "run")] == [0.01, 0.01, 0.01, 0.005, 0.005, 0.0025]
     assert "Stopped early. The weights kept are those of epoch 2" in log
 
 
 def test_a_non_finite_loss_stops_with_the_weights_intact(run, cli, trained, monkeypatch):
     monkeypatch.setattr("gcn.word_losses", lambda output, x, target: x.sum(1) * torch.nan)
-    assert "no longer finite" in cli("train", "--resume", "--out", run, "--epochs", 3, "--checkpoint-seconds", 0, status=2).err
+    assert "no longer finite" in cli("train", "--resume", "--out", run, "--epochs", 3, "--checkpoint-seconds", 0,
+                                     status=2).err
     assert_same_weights(run, trained("gcn"))
 
 
@@ -102,7 +110,8 @@ def test_a_full_disk_stops_with_the_weights_intact(run, cli, trained, monkeypatc
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", fsync)
-    assert "No space left" in cli("train", "--resume", "--out", run, "--epochs", 3, status=2).err and not list(run.glob(".*"))
+    assert "No space left" in cli("train", "--resume", "--out", run, "--epochs", 3,
+                                  status=2).err and not list(run.glob(".*"))
     assert_same_weights(run, trained("gcn"))
 
 
@@ -145,8 +154,9 @@ def test_the_cache_parses_once_resumes_and_heals(tmp_path, monkeypatch):
 def test_two_processes_share_a_cache_and_workers_parse_as_one_does(tmp_path, monkeypatch):
     texts, parser = [f"The {i} dogs ran." for i in range(80)], parsing.locate("en_core_web_sm")
     monkeypatch.setenv("PARAPHRASE_CACHE", str(tmp_path))
-    code = "import json, parsing; parsing.CHUNK, parsing.MANY = 10, {}; print(json.dumps(parsing.parse({!r}, {!r}, True)))"
-    children = [subprocess.Popen([sys.executable, "-c", code.format(many, texts, parser)], cwd=ROOT, stdout=subprocess.PIPE) for many in (1, 999)]
+    code = "import json, parsing as p; p.CHUNK, p.MANY = 10, {}; print(json.dumps(p.parse({!r}, {!r}, True)))"
+    children = [subprocess.Popen([sys.executable, "-c", code.format(many, texts, parser)], cwd=ROOT,
+                                 stdout=subprocess.PIPE) for many in (1, 999)]
     a, b = (json.loads(child.communicate()[0]) for child in children)
     assert a == b and len(a) == 80
 
@@ -174,10 +184,12 @@ def gradients():
 def torchrun(*arguments):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1",
+               f"--master-port={port}"]
     environment = os.environ | dict(PYTHONPATH=os.pathsep.join([str(ROOT), str(ROOT / "checks")]),
                                     GLOO_SOCKET_IFNAME=socket.if_nameindex()[0][1])  # loopback
-    result = subprocess.run([*command, *map(str, arguments)], env=environment, capture_output=True, text=True, timeout=300)
+    result = subprocess.run([*command, *map(str, arguments)], env=environment, capture_output=True, text=True,
+                            timeout=300)
     assert result.returncode == 0, result.stderr
     return result
 
@@ -190,7 +202,8 @@ def test_two_processes_get_the_gradients_of_one(tmp_path):
 
 
 def test_torchrun_trains_with_one_writer(tmp_path, pairs_file):
-    result = torchrun("--", COMMAND[1], "train", "--model", "vae-itervar", "--data", pairs_file, *TINY, "--device", "cpu", "--out", tmp_path / "run")
+    result = torchrun("--", COMMAND[1], "train", "--model", "vae-itervar", "--data", pairs_file, *TINY, "--device",
+                      "cpu", "--out", tmp_path / "run")
     assert result.stdout.count("test set of") == result.stderr.count("Training") == 1
     assert [entry["step"] for entry in runfolder.read_log(tmp_path / "run")] == [10, 20]
 
@@ -200,7 +213,8 @@ def test_the_tuned_model_equals_the_benchmarks_literal_one():
     assert_same_function(model(batch)[0], Literal(model).eval()(batch)[0], list(model.parameters()))
 
 
-@pytest.mark.parametrize("flags", [{}, dict(preset="best", label_smoothing=0.1), dict(model="vae-itervar", kl_anneal=9)])
+@pytest.mark.parametrize("flags",
+                         [{}, dict(preset="best", label_smoothing=0.1), dict(model="vae-itervar", kl_anneal=9)])
 def test_a_training_step_reads_nothing_back_from_its_device(flags):
     """Tensors on the meta device have no values, so any step that would wait for a GPU fails there."""
     model = tiny(**flags).model.to("meta").train()

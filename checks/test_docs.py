@@ -1,0 +1,155 @@
+"""The manual says what is so: its commands run, its names exist, its tables match the records, its labs can be solved."""
+
+import importlib
+import json
+import re
+import runpy
+import shlex
+from functools import reduce
+
+import pytest
+import torch
+from conftest import ROOT, TINY
+
+import experiments
+import metrics
+import paraphrase
+import redecode
+import results_tables
+import runfolder
+from gcn import AdditiveAttention, SyntacticGCN
+from hyperparameters import resolve
+from test_all import BUY, PAIRS, VOCABULARY, WHY, batch_of, tiny
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+
+
+def commands(*pages):
+    lines = [line for page in pages for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
+    return [shlex.split(line, comments=True)[2:] for line in lines if line.startswith("python paraphrase.py")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_names_links_and_flags_exist(page):
+    text = page.read_text("utf-8")
+    for module, path in re.findall(r"`(\w+)\.([\w.]+)`", text):
+        if (ROOT / f"{module}.py").exists() and path != "py":
+            reduce(getattr, path.split("."), importlib.import_module(module))
+    assert all((page.parent / target).exists() for target in re.findall(r"\]\((?!http)([^)#]+)", text))
+    assert all(paraphrase.parse_arguments(command) for command in commands(page))
+
+
+@pytest.mark.parametrize("pages", [["docs/labs.md"], ["docs/commands.md", "docs/data.md", "docs/metrics.md"]])
+def test_the_commands_run_at_a_tiny_size(cli, pairs_file, tmp_path, pages):
+    (tmp_path / "quora").write_bytes(pairs_file.read_bytes())  # a file of that name stands in for the download
+    for command in commands(*pages):
+        assert cli(*command, *[*TINY, "--epochs", "1", "--train-size", "200"] * (command[0] == "train")).out
+    for block in blocks(pages[0], "python"):
+        exec(block, {})
+
+
+def test_the_published_tables_are_those_of_the_records():
+    page = (ROOT / "docs/results.md").read_text("utf-8")
+    assert results_tables.fill(page, results_tables.read_records(ROOT / "results")) == page
+    assert set(re.findall(r"<!-- (\w+) -->", page)) == {*results_tables.TABLES, "end"}
+
+
+def test_each_record_is_of_the_run_that_reproduce_would_train():
+    jobs = {job.name: job for experiment in results_tables.TABLES for job in experiments.jobs(experiment)}
+    for name, record in results_tables.read_records(ROOT / "results").items():
+        files = {key: record["settings"][key] for key in ("data", "glove")}
+        assert json.loads(json.dumps(vars(resolve(**jobs[name].flags | files)))) == record["settings"], name
+
+
+@pytest.mark.parametrize("experiment, only", [("gcn", "quora50k*"), ("syntax", "*shuffled*"), ("memory", "*gcn-dis*"),
+                                              ("best", "*best*"), ("redecode", "quora-vae-iterdec2*"),
+                                              ("refine", "*single* *shared* *plain*")])
+def test_reproduce_trains_what_is_missing_and_skips_what_is_finished(cli, pairs_file, tmp_path, experiment, only):
+    (tmp_path / "pairs").write_text("".join(pairs_file.read_text().splitlines(keepends=True)[:60]))
+    (tmp_path / "vectors").write_text("the 1 2 3 4\n")
+    command = ["reproduce", experiment, "--data", "pairs", "--glove", "vectors", "--seeds", 7, "--only", *only.split()]
+    assert "hours" in cli(*command, "--dry-run").err and not (tmp_path / "runs").exists()
+    first, again = cli(*command, "--epochs", 1), cli(*command, "--epochs", 1)
+    assert "Training" in first.err and "Training" not in again.err
+    assert "not run" in first.out and first.out == again.out == (tmp_path / f"runs/results/{experiment}.md").read_text("utf-8")
+    assert "<polyline" in (tmp_path / f"runs/results/{experiment}.svg").read_text()
+    assert all(runfolder.read_json(path)["log"] for path in tmp_path.glob("runs/results/*.json"))
+    assert "other --epochs" in cli(*command, "--epochs", 2, status=2).err
+
+
+# The labs' exercises. These check the solutions page, or with --answers FILE a student's own functions.
+
+@pytest.fixture
+def answers(request):
+    if path := request.config.getoption("--answers"):
+        return runpy.run_path(path)
+    exec("\n".join(blocks("docs/solutions.md", "python")), names := {})
+    return names
+
+
+def test_lab1_attend(answers):
+    attention, s, h = AdditiveAttention(4), torch.randn(2, 4), torch.randn(2, 3, 8)
+    is_word, keys = torch.tensor([[True, True, False], [True] * 3]), attention.key(h)
+    e = attention.energy(torch.tanh(attention.query(s)[:, None] + keys))[..., 0]
+    torch.testing.assert_close(answers["attend"](e, h, is_word), attention(s, keys, h, is_word))
+
+
+def test_lab1_entropy(answers):
+    alpha = torch.tensor([[1, 0, 0, 0], [0.5, 0.5, 0, 0], [0.25] * 4])
+    assert answers["entropy"](alpha).tolist() == pytest.approx([0, 1, 2])
+
+
+def test_lab2_adjacency(answers):
+    for sentence, _ in PAIRS:
+        assert answers["adjacency"](sentence.heads).tolist() == batch_of([(sentence, [])]).source.adjacency[0].tolist()
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_lab2_reach(answers, depth):
+    torch.manual_seed(0)
+    source, layer = batch_of([(BUY, [])]).source, SyntacticGCN(32, len(VOCABULARY.labels))
+
+    def stack(h):
+        return reduce(lambda h, _: layer(h, source.adjacency, source.labels), range(depth), h)[0].sum(1)
+
+    hears = torch.autograd.functional.jacobian(stack, torch.randn(1, 6, 32))[:, 0].any(-1)
+    assert answers["reach"](source.adjacency[0], depth).tolist() == hears.tolist()
+
+
+@pytest.mark.parametrize("n", [1, 2])
+def test_lab3_precision(answers, n):
+    hyp, ref = ["the", "the", "cat", "the", "cat", "sat"], ["the", "cat", "sat", "on", "the", "mat"]
+    assert answers["precision"](hyp, ref, n) == pytest.approx(metrics.score([hyp], [[ref]])["precisions"][n - 1])
+
+
+def test_lab3_break_even(answers):
+    weight = answers["break_even"](bleu=22, self_bleu=33, copy_bleu=31)
+    assert weight * 22 - (1 - weight) * 33 == pytest.approx(weight * 31 - (1 - weight) * 100)
+
+
+def test_lab4_sampled_kl(answers):
+    torch.manual_seed(0)
+    mean, log_variance = torch.tensor([0.0, 1.0, -0.5]), torch.tensor([0.0, 0.5, -2.0])
+    torch.testing.assert_close(answers["sampled_kl"](mean, log_variance, 200_000),
+                               redecode.kl_divergence(mean, log_variance), atol=0.02, rtol=0)
+
+
+def test_lab4_active_units(answers):
+    assert answers["active_units"](torch.randn(5000, 4) * torch.tensor([1, 0.2, 0.05, 0]) + 3) == 2
+
+
+def test_lab5_leaks(answers):
+    model = tiny("vae-iterdec2").model
+    batches = [batch_of([(WHY, [word])]) for word in ("buy", "safe")]
+    assert answers["leaks"](model, model.leaked_start, *batches)
+    assert not answers["leaks"](model, lambda batch: model.start(batch.source)[0], *batches)
+
+
+def test_lab5_first_tainted(answers):
+    model, references = tiny("vae-iterdec2").model, [["it", "is", "safe", "now"], ["it", "is", "not", "now"]]
+    a, b = (model.leaked_start(batch_of([(WHY, reference)]))[3][0] for reference in references)  # the drafts' vectors
+    assert answers["first_tainted"](*references) == (a != b).any(1).tolist().index(True)
