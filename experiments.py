@@ -54,8 +54,8 @@ def jobs(experiment: str, seeds: Sequence[int] = SEEDS) -> list[Job]:
         "redecode": [job(f"{corpus}-{model}", *["leak"] * ("decoders" in MODELS[model]), model=model, glove=True)
                      for corpus in ("quora", "coco") for model in MODELS if model not in ("rnn", "gcn")],
         "refine": [job("quora40k-single", model="vae-iterdec2", decoders=1, epochs=8, glove=True),
-                   *(job(f"quora40k-{name}", "refinement", "leak", model="vae-iterdec2", see_source=True, epochs=4,
-                         glove=True, **flags) for name, flags in ATTEMPTS.items()),
+                   *(job(f"quora40k-{name}", "refinement", "leak", model="vae-iterdec2", see_source=True, glove=True,
+                         **flags) for name, flags in ATTEMPTS.items()),
                    *(job(f"quora10k-{name}", "diversity", model="vae-var", multisample=name == "multisample",
                          glove=True)
                      for name in ("plain", "multisample"))],

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -115,7 +116,9 @@ def tree(source: "Sentence", gates: Matrix) -> str:
             for j, head in enumerate(heads) if head != j]
     options = {"distance": 105, "word_spacing": 25, "arrow_spacing": 8, "arrow_width": 8, "offset_x": 60,
                "compact": True}
-    return displacy.render({"words": words, "arcs": arcs}, manual=True, jupyter=False, options=options)
+    picture = displacy.render({"words": words, "arcs": arcs}, manual=True, jupyter=False, options=options)
+    height = float(re.findall(r'height="([\d.]+)"', picture)[0])  # compact arcs fill a third of the room left for them
+    return f'<div style="margin-top:{-2 / 3 * (height - 3 * options["word_spacing"]) + 8:.0f}px">{picture}</div>'
 
 
 def changes(old: Sequence[str], new: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from storage import UserError
 
 VAE = dict(max_length=15, punctuation=False, vocab_size=5000, embedding=300, embedding_std=0.4, layers=2, dropout=0.1,
-           batch_size=64, learning_rate=3e-3, epochs=5, patience=3)  # paper B, sized for a laptop
+           batch_size=64, learning_rate=3e-3, epochs=4, patience=3)  # paper B, sized for a laptop
 MODELS: dict[str, dict[str, Any]] = {
     "rnn": dict(gcn_layers=0),
     "gcn": {},
@@ -31,7 +31,7 @@ PRESETS_A: dict[str, dict[str, Any]] = {
 PRESETS_B: dict[str, dict[str, Any]] = {
     "paper": dict(hidden=600, latent=1100, batch_size=32, learning_rate=5e-4, vocab_size=0, dropout=0.0, epochs=100),
 }
-TOY_EPOCHS = 12  # enough for the built-in corpus, and about two minutes
+TOY_EPOCHS = {"A": 12, "B": 8}  # for each paper: enough for the built-in corpus, and at most about two minutes
 
 
 def flag(default: Any, help: str, *, paper: str = "AB", choices: Any = None, least: float = 0,
@@ -119,7 +119,7 @@ def resolve(**given: Any) -> Settings:
     presets = PRESETS_A if asked.paper == "A" else PRESETS_B
     if asked.preset and asked.preset not in presets:
         raise UserError(f"{asked.model} has no preset {asked.preset}. Choose from: {' '.join(presets)}")
-    toy: dict[str, Any] = dict(epochs=TOY_EPOCHS) if asked.data == ("toy",) else {}
+    toy: dict[str, Any] = dict(epochs=TOY_EPOCHS[asked.paper]) if asked.data == ("toy",) else {}
     s = Settings(**MODELS[asked.model] | presets.get(asked.preset, {}) | toy | given)
     for f in fields(s):
         value, least, below = getattr(s, f.name), f.metadata["least"], f.metadata["below"]

@@ -2,10 +2,10 @@
 
 import errno
 import json
+import multiprocessing
 import os
 import random
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -17,6 +17,7 @@ import torch
 from bench_worker import Literal
 from conftest import COMMAND, ROOT, TINY, process
 
+import launch
 import paraphrase
 import parsing
 import runfolder
@@ -52,22 +53,30 @@ def test_ctrl_c_in_mid_epoch_and_more_epochs_end_as_an_unbroken_run(trained, cli
     assert_same_weights(run, trained(model))
 
 
+def train_and_tell(flags, started):
+    launch.note = lambda message: message.startswith("Training") and started.send(True)
+    paraphrase.main(flags)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="starts its processes from a fork server")
 def test_twenty_kills_at_random_moments_lose_nothing(pairs_file, tmp_path):
-    """With a checkpoint at each step, most kills land in a write."""
-    rng, flags = random.Random(0), ["train", "--model", "rnn", "--data", str(pairs_file), *TINY, "--epochs", "25",
-                                    "--patience", "25"]
+    """With a checkpoint at each step, many of the kills land in a write."""
+    flags = ["train", "--model", "rnn", "--data", str(pairs_file), *TINY, "--epochs", "30", "--patience", "30"]
     assert paraphrase.main([*flags, "--out", str(tmp_path / "whole")]) == 0
     flags += ["--out", str(tmp_path / "killed"), "--resume", "--checkpoint-seconds", "0"]
-    steps = [0]
+    rng, steps, context = random.Random(0), [0], multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch._dynamo", "pytest"])  # so that each of the processes starts quickly
     for kill in range(20):
-        with subprocess.Popen([*COMMAND, *flags], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
-                              text=True) as child:
-            assert any(line.startswith("Training") for line in child.stderr)
-            time.sleep(rng.uniform(0, 0.4) if kill > 1 else 0.003 * kill)  # the first two land while the folder is made
-            child.send_signal(signal.SIGINT) if kill % 5 == 4 and os.name == "posix" else child.kill()
+        listener, started = context.Pipe()
+        child = context.Process(target=train_and_tell, args=[flags, started])
+        child.start()
+        assert listener.poll(120)
+        time.sleep(rng.uniform(0, 0.3) if kill > 1 else 0.003 * kill)  # the first two land while the folder is made
+        child.kill()
+        child.join()
         if (tmp_path / "killed").exists():
             steps.append(runfolder.load_tensors(tmp_path / "killed" / "latest.pt")["progress"]["step"])
-    process(*flags)
+    process(*flags[:-2])
     assert steps == sorted(steps) and len(set(steps)) > 2 and not list((tmp_path / "killed").glob(".*"))
     assert_same_weights(tmp_path / "killed", tmp_path / "whole")
 
