@@ -160,7 +160,7 @@ def parse_json(text: str, name: str, line: int = 1) -> Any:
         return json.loads(text, parse_int=str, parse_float=str, strict=False)  # a number stays as it was written
     except json.JSONDecodeError as error:
         raise UserError(f"{name}, line {line + error.lineno - 1}: not valid JSON ({error.msg}). "
-                        f"Mend that line.") from None
+                        "Mend that line.") from None
 
 
 def read_json(corpus: Corpus, path: str, columns: Sequence[str]) -> None:

@@ -83,8 +83,8 @@ class Ragged:
 
     def counts(self, skip_first: bool = False) -> Counter[str]:
         codes = np.delete(self.codes, self.starts[:-1]) if skip_first else np.asarray(self.codes)
-        return Counter(dict(zip(map(str, self.symbols), np.bincount(codes, minlength=len(self.symbols)).tolist(),
-                                strict=True)))
+        counts = np.bincount(codes, minlength=len(self.symbols))
+        return Counter({str(symbol): int(counts[code]) for symbol, code in self.symbols.items()})
 
     def padded(self, rows: np.ndarray, values: np.ndarray, width: int) -> Tensor:
         """These rows as one matrix, with values[code] for each symbol and 0 after a row's end."""
@@ -143,8 +143,7 @@ class Vocabulary:
 
 
 def zipf(V: int) -> Tensor:
-    """A first guess at each word's log-frequency.
-    Words are numbered from the commonest, and the nth has about 1 / n."""
+    """A first guess at each word's log-frequency: words are numbered from the commonest, and the nth has 1 / n."""
     return -torch.arange(1.0, V + 1).log()
 
 
@@ -218,13 +217,11 @@ class Dataset:
 
         previous = torch.cat([torch.full((len(rows), 1), BOS), known(target[:, :-1])], 1)
         places = (target != PAD).flatten().nonzero().squeeze(1)
-        return Batch(Source(known(source), pointing(source), adjacency.float(), labels,
-                            torch.from_numpy(self.source_lengths[rows])),
-                     previous, known(target), pointing(target), places, lengths)
+        encoder_input = Source(known(source), pointing(source), adjacency.float(), labels, (source != PAD).sum(1))
+        return Batch(encoder_input, previous, known(target), pointing(target), places, lengths)
 
     def epoch(self, batch_size: int, seed: Sequence[int]) -> list[np.ndarray]:
-        """Section 5.2 of paper A: the rows of each batch, at random but of similar length, so
-        there is little padding."""
+        """Section 5.2 of paper A: random batches of rows of similar length, so that there is little padding."""
         rng = np.random.default_rng(seed)
         batches = []
         for pool in pieces(rng.permutation(len(self)), POOL * batch_size):

@@ -123,7 +123,7 @@ def by_header(table: list[Row], name: str, columns: Sequence[str]) -> Layout | N
         quora = plain(cells[source]) == "question1"
         if quora and label is None and not columns and named(cells, ["testid|id|index"]) is not None:
             raise UserError(f"{name} has no labels, like Kaggle's test.csv, "
-                            f"so its pairs aren't known to be paraphrases. "
+                            "so its pairs aren't known to be paraphrases. "
                             "Use train.csv, or vouch for them with --columns question1 question2.")
         layout = Layout(source, target, len(cells), label, None, cells, line, "quora"
                         if quora and label is not None else "")
@@ -153,7 +153,7 @@ def by_content(table: list[Row], name: str, columns: Sequence[str]) -> Layout:
                for column in columns) or (not columns and len(text) != 2):
         raise UserError(f"{name}, line {line}: can't tell which of these {width} columns hold the pair: "
                         f"{' | '.join(cell[:30] for cell in first[:10])}. "
-                        f"Name or number them: --columns SOURCE TARGET [LABEL]")
+                        "Name or number them: --columns SOURCE TARGET [LABEL]")
     source, target, *labels = [int(column) - 1 for column in columns] or text
     layout = Layout(source, target, width)
     others = [i for i in numeric if i not in (source, target)]

@@ -126,7 +126,7 @@ def diagnose(paraphraser: Paraphraser, examples: list[Example], start: Callable[
     outputs: list[Tokens] = [[] for _ in examples]
     for rows in search_batches(dataset, how):
         state = start(dataset.batch(rows).to(paraphraser.device))
-        for row, found in zip(rows, search(paraphraser.model.step, state, paraphraser.settings.max_length, how),
-                              strict=True):
-            outputs[row] = paraphraser.vocabulary.decode(found[0].words, []) if found else []
+        found = search(paraphraser.model.step, state, paraphraser.settings.max_length, how)
+        for row, (best, *_) in zip(rows, found, strict=True):
+            outputs[row] = paraphraser.vocabulary.decode(best.words, [])
     return outputs

@@ -56,14 +56,13 @@ def read(rnn: nn.RNNBase, x: Tensor, lengths: Tensor, state: Any = None) -> tupl
 
 
 def top_k(x: Tensor, k: int, size: int = 64) -> tuple[Tensor, Tensor]:
-    """x.topk(k) on long rows. The k largest lie in the k blocks with the largest maxima, or in the
-    last, short block."""
+    """x.topk(k) on long rows. The k largest lie in the k blocks with the largest maxima, or in the short tail."""
     if x.shape[1] < 2 * k * size:
         return x.topk(min(k, x.shape[1]))
     blocks = x.unfold(1, size, size).amax(-1)
     places = (blocks.topk(k).indices[..., None] * size + torch.arange(size, device=x.device)).flatten(1)
-    places = torch.cat([places, torch.arange(blocks.shape[1] * size, x.shape[1], device=x.device).expand(len(x), -1)],
-                       1)
+    tail = torch.arange(blocks.shape[1] * size, x.shape[1], device=x.device)
+    places = torch.cat([places, tail.expand(len(x), -1)], 1)
     values, chosen = x.gather(1, places).topk(k)
     return values, places.gather(1, chosen)
 

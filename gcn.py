@@ -155,8 +155,7 @@ class Seq2Seq(nn.Module):
         for y in ys.unbind(1):
             states, c, alpha = self.decoder(y, states, memory)
             steps.append((states[-1], c, alpha))
-        s, c, alpha = (batch.unpad(torch.stack(column, 1))
-                       for column in zip(*steps, strict=True))  # (N, H), (N, D), (N, J)
+        s, c, alpha = (batch.unpad(torch.stack(column, 1)) for column in zip(*steps, strict=True))  # N rows each
         y, target = batch.unpad(ys), batch.unpad(batch.target)
         x = self.decoder.readout(s, c, y)
         ce = generated = word_losses(self.decoder.output, x, target)   # (N,) -log p(y_i)
@@ -178,10 +177,10 @@ class Seq2Seq(nn.Module):
         y = self.decoder.embed(word.masked_fill(word >= self.decoder.embed.num_embeddings, UNK))
         states, c, alpha = self.decoder(y, states, memory)
         logits = F.linear(self.decoder.readout(states[-1], c, y), *aligned(self.decoder.output))  # (B, V)
+        state = [pointers, *memory, *states]
         if self.pointer:
-            return self.pointer(logits, torch.cat([states[-1], c, y], -1), alpha,
-                                pointers), alpha, [*state[:4], *states]
-        return logits.log_softmax(-1), alpha, [*state[:4], *states]
+            return self.pointer(logits, torch.cat([states[-1], c, y], -1), alpha, pointers), alpha, state
+        return logits.log_softmax(-1), alpha, state
 
 
 # The paper ends here. The rest serves --copy and --label-smoothing.

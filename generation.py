@@ -101,11 +101,11 @@ class Paraphraser:
         for rows in search_batches(dataset, how):
             state, drafts = self.model.start(dataset.batch(rows).source.to(self.device), sample_z)
             drafts = [(words.cpu(), attention.cpu()) for words, attention in drafts]
-            for b, (row, found) in enumerate(zip(rows, search(self.model.step, state, self.settings.max_length, how),
-                                                 strict=True)):
+            found = search(self.model.step, state, self.settings.max_length, how)
+            for b, row in enumerate(rows):
                 earlier = [Hypothesis([w for w in words[b].tolist() if w not in (PAD, EOS)], 0, attention[b])
                            for words, attention in drafts]
-                results[row] = [self.spell([*earlier, last], sources[row], replace_unk) for last in found]
+                results[row] = [self.spell([*earlier, last], sources[row], replace_unk) for last in found[b]]
         return results
 
     def spell(self, chain: list[Hypothesis], source: Sentence, replace_unk: bool) -> Output:
@@ -131,7 +131,7 @@ class Paraphraser:
                                              first):
             if len(text) > MAX_SENTENCE or len(sentence.tokens) > MAX_TOKENS:
                 note(f"Line {n} is over the limit of {MAX_TOKENS} tokens or {MAX_SENTENCE:,} characters. "
-                     f"Its output is empty.")
+                     "Its output is empty.")
                 sentence = Sentence([])
             elif len(sentence.tokens) > s.max_length:
                 note(f"Line {n} has {len(sentence.tokens)} tokens. "
@@ -151,7 +151,8 @@ class Paraphraser:
         """Up to n different paraphrases of each sentence, best first, with their scores and drafts.
 
         `sample` draws z in paper B's models and words in paper A's; a `temperature` draws words in either.
-        `novel` leaves out any that only repeat the input. Warnings count the sentences from `first`.
+        `novel` leaves out any that only repeat the input, and puts first those that keep its unknown names.
+        Warnings count the sentences from `first`.
         """
         if isinstance(sentences, str):
             raise UserError('give a list of sentences, such as ["a sentence"], not one string.')
@@ -164,22 +165,29 @@ class Paraphraser:
             torch.manual_seed(seed % 2**63)
         texts = [clean(text) for text in sentences]
         sources, drawing = self.read(texts, first), bool(sample or temperature)
+        names = [self.unknown_names(source) if novel else set() for source in sources]
         found: list[dict[str, Paraphrase]] = [{} for _ in texts]
+
+        def lost_names(i: int, option: Paraphrase) -> int:
+            return len(names[i].difference(option.tokens))
+
+        def wants_more(i: int) -> bool:
+            return bool(sources[i].tokens) and sum(not lost_names(i, option) for option in found[i].values()) < n
+
         width = n if drawing else max(beam, n + novel)
         for _ in range(1 + RETRIES):
-            todo = [i for i, source in enumerate(sources) if source.tokens and len(found[i]) < n
-                    for _ in range(width if drawing else 1)]
+            todo = [i for i in filter(wants_more, range(len(texts))) for _ in range(width if drawing else 1)]
             how = how if drawing else replace(how, beam=min(width, MAX_BEAM))
-            for i, outputs in zip(todo, self.decode([sources[i] for i in todo], how, sample, replace_unk=True),
-                                  strict=True):
-                for output in outputs[:1] if drawing else outputs:
+            decoded = self.decode([sources[i] for i in todo], how, sample, replace_unk=True)
+            for i, outputs in zip(todo, decoded, strict=True):
+                for output in outputs[:wants_more(i)] if drawing else outputs:  # the first draws count, not the best
                     drafts = [self.detokenise(tokens, sources[i], texts[i]) for tokens in output.drafts]
-                    if not (novel
-                            and wording(drafts[-1]) == wording(texts[i])) and not (drawing and len(found[i]) == n):
-                        found[i].setdefault(wording(drafts[-1]),
-                                            Paraphrase(drafts[-1], output.score, drafts, output.tokens))
-            width *= 2
-        return [sorted(options.values(), key=lambda option: -option.score)[:n] for options in found]
+                    if not (novel and wording(drafts[-1]) == wording(texts[i])):
+                        option = Paraphrase(drafts[-1], output.score, drafts, output.tokens)
+                        found[i].setdefault(wording(option.text), option)
+            width *= 3
+        return [sorted(options.values(), key=lambda option: (lost_names(i, option), -option.score))[:n]
+                for i, options in enumerate(found)]
 
     def generate(self, sentences: Sequence[str], n: int = 1, **options: object) -> list[list[str]]:
         """The texts of `paraphrases`, which lists the options."""
@@ -221,8 +229,8 @@ class Paraphraser:
         if isinstance(self.model, Seq2Seq) and source.heads:
             batch = Dataset(Examples([(source, [])]), self.vocabulary).batch(np.array([0]))
             self.model.encoder(batch.source.to(self.device), gates)
-        end, title = [MARKS[EOS]], self.settings.model + (", trained on synthetic data"
-                                                          if self.settings.data == ("toy",) else "")
+        end = [MARKS[EOS]]
+        title = self.settings.model + (", trained on synthetic data" if self.settings.data == ("toy",) else "")
         return figures.explanation(title, sentence, self.detokenise(output.tokens, source, clean(sentence)), source,
                                    [layer[0].tolist() for layer in gates], [draft + end for draft in output.drafts],
                                    [attention.tolist() for attention in output.attention])

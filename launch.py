@@ -29,8 +29,8 @@ def train(flags: dict[str, Any], out: str | Path | None = None, resume: bool = F
     tune_process()
     where = pick_device(device)
     if WORLD > 1:
-        dist.init_process_group("nccl"
-                                if where.type == "cuda" else "gloo", timeout=timedelta(days=1))  # parsing is slow
+        backend = "nccl" if where.type == "cuda" else "gloo"
+        dist.init_process_group(backend, timeout=timedelta(days=1))  # the others may wait for a long parse
     run, s, saved = on_first_process(lambda: plan(flags, out, resume))
 
     if RANK > 0:
@@ -39,7 +39,7 @@ def train(flags: dict[str, Any], out: str | Path | None = None, resume: bool = F
     fingerprints = {name: fingerprint(pairs) for name, pairs in parts.items()}
     if saved and (changed := [name for name in parts if fingerprints[name] != saved["fingerprints"][name]]):
         raise UserError(f"{run} was trained on other data: its {' and '.join(changed)} pairs differ. "
-                        f"Give it the same --data.")
+                        "Give it the same --data.")
     examples, seen, held_out = prepare_all(parts, s)
     del parts
     if RANK == 0:

@@ -103,7 +103,7 @@ class WordNet:
                 self.data[pos] = (folder / f"data.{pos}").read_bytes()
         except (OSError, StopIteration, UnicodeError, zipfile.BadZipFile, zlib.error):
             raise UserError(f"{path} doesn't hold WordNet's files. "
-                            f"Name the folder or zip with index.noun in it.") from None
+                            "Name the folder or zip with index.noun in it.") from None
         if b"WordNet 3.0" not in self.data["noun"][:3000]:
             raise UserError(f"{path} isn't WordNet 3.0, and other versions give other scores. Run `download wordnet`.")
 

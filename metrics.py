@@ -25,8 +25,7 @@ METEOR_ALPHA, METEOR_BETA, METEOR_GAMMA = 0.9, 3, 0.5
 
 
 def tokenize_13a(text: str) -> Tokens:
-    """WMT's standard tokeniser: ASCII punctuation stands alone, except apostrophes, hyphens and
-    marks inside numbers."""
+    """WMT's tokeniser: ASCII punctuation stands alone, except apostrophes, hyphens and marks inside numbers."""
     for old, new in ("<skipped>", ""), ("-\n", ""), ("&quot;", '"'), ("&amp;", "&"), ("&lt;", "<"), ("&gt;", ">"):
         text = text.replace(old, new)
     text = re.sub(r"""[!"#$%&()*+/:;<=>?@[\\\]^_`{|}~]""", r" \g<0> ", f" {text} ")
@@ -42,8 +41,7 @@ def ngrams(tokens: Tokens, n: int) -> Counter[tuple[str, ...]]:
 # BLEU (Papineni et al. 2002)
 
 def bleu_counts(hyps: Sequence[Tokens], refs: References) -> np.ndarray:
-    """A row for each sentence: matching n-grams of each order, all n-grams of each order, the
-    nearest reference's length."""
+    """A row for each sentence: four counts of matching n-grams, four of all n-grams, the nearest reference's length."""
     rows = []
     for hyp, choices in zip(hyps, refs, strict=True):
         matches = []
@@ -186,10 +184,8 @@ def meteor(hyp: Tokens, ref: Tokens, wordnet: WordNet | None) -> float:
                     free.remove(j)
     if not links:
         return 0.0
-    f_mean = len(links) / (METEOR_ALPHA * len(ref)
-                           + (1 - METEOR_ALPHA) * len(hyp))  # recall weighs nine times precision
-    chunks = sum(links.get(i - 1) != j - 1
-                 for i, j in links.items())                # runs that are adjacent on both sides
+    f_mean = len(links) / (METEOR_ALPHA * len(ref) + (1 - METEOR_ALPHA) * len(hyp))  # recall weighs 9 to 1
+    chunks = sum(links.get(i - 1) != j - 1 for i, j in links.items())  # runs that are adjacent on both sides
     return 100 * f_mean * (1 - METEOR_GAMMA * (chunks / len(links)) ** METEOR_BETA)
 
 
@@ -207,9 +203,8 @@ def score(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens] | 
     def mean_of_best(metric: Callable[..., float], *args: Any) -> float:
         return fmean(max(metric(hyp, ref, *args) for ref in choices) for hyp, choices in zip(hyps, refs, strict=True))
 
-    result: dict[str,
-                 Any] = dict(zip(("bleu", "precisions", "brevity_penalty"), bleu_parts(bleu_counts(hyps, refs).sum(0)),
-                                      strict=True))
+    bleu_score, precisions, brevity = bleu_parts(bleu_counts(hyps, refs).sum(0))
+    result: dict[str, Any] = dict(bleu=bleu_score, precisions=precisions, brevity_penalty=brevity)
     result |= dict(rouge1=mean_of_best(rouge_n, 1), rouge2=mean_of_best(rouge_n, 2), rougeL=mean_of_best(rouge_l),
                    ter=ter(hyps, refs), meteor=mean_of_best(meteor, wordnet),
                    distinct1=distinct(hyps, 1), distinct2=distinct(hyps, 2))

@@ -59,10 +59,8 @@ def train(out: Path | None, resume: bool, device: str, checkpoint_seconds: float
         example = "The teacher bought the piano after lunch." if result["synthetic"] else "How can I learn to cook?"
         note(f'\nTry it: {program()} generate {run} "{example}"')
         if result["synthetic"]:
-            note("This corpus is synthetic, so its scores say nothing about the papers. "
-                 "For real data, add --data quora "
-                 f"or --data YOUR_PAIRS.tsv:\n  {program()} train --model {flags.get('model', 'gcn')} --data quora "
-                 f"--train-size 50000")
+            note("This corpus is synthetic, so its scores say nothing about the papers. For real data, use --data FILE "
+                 f"or:\n  {program()} train --model {flags.get('model', 'gcn')} --data quora --train-size 50000")
 
 
 def generate(run: Path, sentences: list[str], input: str | None, drafts: bool, scores: bool, as_json: bool, device: str,
@@ -85,9 +83,8 @@ def generate(run: Path, sentences: list[str], input: str | None, drafts: bool, s
                                  ensure_ascii=False))
                 continue
             for option in found:
-                shown = [f"decoder {k}: {draft}"
-                         for k, draft in enumerate(option.drafts, 1)] if drafts else [option.text]
-                print(f"{option.score:.3f}\t" * scores + "\n".join(shown))
+                chain = "\n".join(f"decoder {k}: {draft}" for k, draft in enumerate(option.drafts, 1))
+                print(f"{option.score:.3f}\t" * scores + (chain if drafts else option.text))
             # Each input has as many lines, so that the output stays aligned.
             print(end="\n" * (options["n"] - len(found)) * (paraphraser.settings.decoders if drafts else 1), flush=True)
         first += len(texts)
@@ -128,17 +125,15 @@ def score(hyp: str, ref: list[str], src: str | None, tokenize: str, lowercase: b
             del lines[count:]
     if len({any(clean(line) != line for line in lines) for lines in texts.values()}) > 1:
         note("Only some of these files have curly quotes, which don't match straight ones. "
-             "--straight-quotes makes them.")
+             "Add --straight-quotes to merge the two.")
     split = metrics.tokenize_13a if tokenize == "13a" else str.split
     tokens = {path: [split(line.lower() if lowercase else line) for line in lines] for path, lines in texts.items()}
     signature = f"tok:{tokenize}{'-straight' * straight_quotes}|case:{'lower' if lowercase else 'mixed'}"
-    result = metrics.score(tokens[hyp], list(zip(*(tokens[path] for path in ref), strict=True)), tokens[src]
-                           if src else None,
-                           find_wordnet(wordnet), signature)
+    references = list(zip(*(tokens[path] for path in ref), strict=True))
+    result = metrics.score(tokens[hyp], references, tokens[src] if src else None, find_wordnet(wordnet), signature)
     precisions = "/".join(f"{p:.2f}" for p in result["precisions"])
-    print(json.dumps(result)
-          if as_json else f"{reports.scores_table({hyp: result})}\n\nBLEU's precisions {precisions}, "
-          f"brevity penalty {result['brevity_penalty']:.3f}\n{result['signature']}")
+    details = f"BLEU's precisions {precisions}, brevity penalty {result['brevity_penalty']:.3f}\n{result['signature']}"
+    print(json.dumps(result) if as_json else f"{reports.scores_table({hyp: result})}\n\n{details}")
 
 
 def inspect(path: list[str], columns: list[str], pairs: bool, export: Path | None, split: str, as_json: bool) -> None:
@@ -208,8 +203,8 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     for f in dataclasses.fields(Settings):
         kind: dict[str, Any] = (dict(action=argparse.BooleanOptionalAction) if f.type is bool
                                 else dict(nargs="+", metavar="X") if isinstance(f.default, tuple)
-                                else dict(type=f.type, choices=f.metadata["choices"], metavar=None
-                                          if f.metadata["choices"] else "X"))
+                                else dict(type=f.type, choices=f.metadata["choices"]) if f.metadata["choices"]
+                                else dict(type=f.type, metavar="X"))
         default = "" if f.default in ("", ()) else f" [{f.default[0] if isinstance(f.default, tuple) else f.default}]"
         groups[f.metadata["paper"]].add_argument(flag_name(f.name), default=argparse.SUPPRESS,
                                                  help=f.metadata["help"] + default, **kind)

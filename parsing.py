@@ -68,7 +68,7 @@ def analyse(texts: Sequence[str], parser: str, trees: bool) -> list[Sentence]:
     docs = list(nlp.pipe(texts))
     if not all(doc.has_annotation("DEP") for doc in docs):
         raise UserError(f"--parser {parser} gives no dependency trees. "
-                        f"Name a pipeline with a parser, or use --model rnn.")
+                        "Name a pipeline with a parser, or use --model rnn.")
     return [Sentence([t.text for t in doc], [t.head.i for t in doc], [t.dep_ for t in doc]) for doc in docs]
 
 

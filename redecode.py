@@ -135,9 +135,8 @@ class ReDecode(nn.Module):
                 nn.init.normal_(weight, std=2 / weight.shape[1] ** 0.5)
             elif name.endswith(("combine.weight", "output.weight")):
                 nn.init.normal_(weight, std=1 / weight.shape[1] ** 0.5)
-            # Else the tanh before it saturates, just to learn the words' frequencies.
             elif name.endswith("output.bias"):
-                weight.data = zipf(V)
+                weight.data = zipf(V)  # or the tanh before it saturates, just to learn the words' frequencies
 
     def encode(self, source: Source, x: Tensor) -> tuple[list[Memory], State]:
         """What decoder 1 attends to (Eq. 2), and its first state."""
@@ -157,45 +156,48 @@ class ReDecode(nn.Module):
     # Training
 
     def forward(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        """Eq. 4 and Eq. 5, per sentence, and their parts for the log."""
+        """The loss per sentence, and its parts for the log."""
         s, source, B = self.s, batch.source, len(batch.target)
-        x, previous = self.dropout(self.embed(source.words)), batch.previous
-        if self.training and s.word_dropout:
-            previous = previous.masked_fill((torch.rand_like(previous,
-                                                             dtype=x.dtype) < s.word_dropout) & (previous != BOS), UNK)
-        y = self.dropout(self.embed(previous))  # (B, I, E)
+        x = self.dropout(self.embed(source.words))                     # (B, J, E)
+        y = self.dropout(self.embed(self.drop_words(batch.previous)))  # (B, I, E)
         reference = [(self.embed(batch.target), batch.lengths)] if s.posterior_reference else []
         mean, log_variance = self.sampler((x, source.lengths), *reference)
-        z = draw(mean, log_variance) if self.training else mean
+        z = draw(mean, log_variance) if self.training else mean        # (B, Z)
 
         parts = {}
         memories, state = encoded = self.encode(source, x)
         for i, decoder in enumerate(self.decoders):
-            features, _, _ = decoder(y, z, memories, state)
-            is_last = decoder is self.decoders[-1]
-            if is_last or s.draft != "teacher":
-                losses = word_losses(decoder.output, batch.unpad(features), batch.unpad(batch.target))
-                if not is_last:
-                    draft, _ = self.free_draft(i, z, memories, state, sample=self.training and s.draft == "sampled")
-            else:
+            features, _, _ = decoder(y, z, memories, state)            # (B, I, H) always by teacher forcing
+            is_last = i == s.decoders - 1
+            if s.draft == "teacher" and not is_last:
                 draft, losses = self.teacher_draft(i, features, batch)
+            else:
+                losses = word_losses(decoder.output, batch.unpad(features), batch.unpad(batch.target))
             parts[f"ce{i + 1}"] = losses.sum() / B
             if not is_last:
+                if s.draft != "teacher":
+                    draft, _ = self.free_draft(i, z, memories, state, sample=self.training and s.draft == "sampled")
                 memories, state = self.hand_over(self.readers[i], draft, source, encoded)
 
-        kl, weight = kl_divergence(mean, log_variance), 1.0
-        if self.training and s.kl_anneal:
-            weight = (self.steps.add_(1) / s.kl_anneal).clamp(max=1)  # type: ignore[assignment]
+        kl = kl_divergence(mean, log_variance)                         # (B, Z)
+        weight = (self.steps.add_(1) / s.kl_anneal).clamp(max=1) if self.training and s.kl_anneal else 1
         loss = torch.stack([*parts.values()]).mean() + weight * kl.clamp(min=s.free_bits).sum() / B  # Eq. 4
         parts["kl"] = kl.sum() / B
         if s.multisample:
             # Attention doesn't feed the LSTM, so the last decoder's LSTM alone gives the final cell state for each z.
             zs = z, draw(mean, log_variance), draw(mean, log_variance)
-            cells = [read(decoder.lstm, beside(y, z), batch.lengths, state)[1][1][-1] for z in zs]  # (B, H) each
-            parts["multisample"] = torch.stack([F.cosine_similarity(a, b)
-                                                for a, b in combinations(cells, 2)]).sum() / B  # Eq. 5
+            last_states = [read(self.decoders[-1].lstm, beside(y, z), batch.lengths, state)[1] for z in zs]
+            cosines = [F.cosine_similarity(a[-1], b[-1]) for (_, a), (_, b) in combinations(last_states, 2)]
+            parts["multisample"] = torch.stack(cosines).sum() / B      # Eq. 5
             loss = loss + parts["multisample"]
         return loss, parts
+
+    def drop_words(self, words: Tensor) -> Tensor:
+        """Word dropout (Bowman et al. 2015): a decoder that can't rely on the previous word has more need of z."""
+        if not (self.training and self.s.word_dropout):
+            return words
+        dropped = torch.rand(words.shape, device=words.device) < self.s.word_dropout
+        return words.masked_fill(dropped & (words != BOS), UNK)
 
     def teacher_draft(self, i: int, features: Tensor, batch: Batch) -> tuple[Memory, Tensor]:
         """The paper's draft in training, with its words' losses: the softmax vectors of a decoder fed the reference."""

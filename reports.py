@@ -12,8 +12,7 @@ from storage import UserError, read_lines
 
 Scores = Mapping[str, Any]
 TITLES = {"bleu": "BLEU", "meteor": "METEOR", "rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L",
-          "ter": "TER",
-          "self_bleu": "self-BLEU", "ibleu": "iBLEU", "distinct1": "dist-1", "distinct2": "dist-2"}
+          "ter": "TER", "self_bleu": "self-BLEU", "ibleu": "iBLEU", "distinct1": "dist-1", "distinct2": "dist-2"}
 TABLE_1 = ["bleu", "meteor", "rouge1", "rouge2", "rougeL", "ibleu"]
 COPY = "copy the input"
 
@@ -38,8 +37,8 @@ def evaluation(result: Scores) -> str:
     how, unseen = result["decoding"], result["unseen"]
     search = "greedy" if how["beam"] == 1 else f"beam {how['beam']}, length penalty {how['length_penalty']:g}"
     search += f", no repeated {how['no_repeat']}-gram" * bool(how["no_repeat"])
-    rows = {f"decoder {k}": scores
-            for k, scores in enumerate(result.get("decoders", []), 1)} or {"model": result["model"]}
+    decoders = {f"decoder {k}": scores for k, scores in enumerate(result.get("decoders", []), 1)}
+    rows = decoders or {"model": result["model"]}
     if "leaked" in result:
         rows[f"decoder {len(rows)}, LEAKED"] = result["leaked"]
     parts = [f"{result['data']}{' (synthetic)' * result['synthetic']}: {result['pairs']:,} pairs; {search}; "
@@ -50,10 +49,9 @@ def evaluation(result: Scores) -> str:
     if "against_previous" in result:
         parts.append(scores_table({f"decoder {k + 1} against {k}": row
                                    for k, row in enumerate(result["against_previous"], 1)}))
-    buckets = result["by_length"]
-    parts.append(table(["source tokens", *buckets], [[title, *(row[key] for row in buckets.values())] for key, title in
-                                                     [("pairs", "pairs"), ("model", "model's BLEU"),
-                                                      ("copy", "copy's BLEU")]]))
+    buckets, titles = result["by_length"], {"pairs": "pairs", "model": "model's BLEU", "copy": "copy's BLEU"}
+    parts.append(table(["source tokens", *buckets],
+                       [[title, *(row[key] for row in buckets.values())] for key, title in titles.items()]))
     seen = result["pairs"] - unseen["pairs"]
     parts.append(f"{seen:,} of these sources ({seen / result['pairs']:.0%}) are also training sources.")
     if seen and unseen["pairs"]:
@@ -96,8 +94,7 @@ def table_1(datasets: Mapping[str, Mapping[str, Sequence[Scores]]]) -> str:
 def describe(s: Settings) -> str:
     """A model's name, and the flags that set it apart from that model's defaults."""
     usual = vars(resolve(model=s.model, preset=s.preset, data=s.data, glove=s.glove))
-    flags = [flag_name(name) if value is True else flag_name("no_" + name)
-             if value is False else f"{flag_name(name)} {value}"
+    flags = [flag_name("no_" * (not value) + name) if isinstance(value, bool) else f"{flag_name(name)} {value}"
              for name, value in vars(s).items()
              if value != usual[name] and name not in ("seed", "train_size", "dev", "test", "columns")]
     return " ".join([s.model, *[f"--preset {s.preset}"] * bool(s.preset), *["--glove"] * bool(s.glove), *flags])

@@ -125,17 +125,17 @@ def redecode(records: Records, seeds: Sequence[int]) -> str:
     for i, corpus in enumerate(PAPER_B_DRAFT):
         runs = {model: records.get(f"{corpus}-{model}-{seeds[0]}") for model in PAPER_B}
         keys = ["bleu", "ter", "meteor", "ibleu"]
-        table_2 += [[corpus, model, *cells(look(run, "test", "model"), keys), look(run, "leak", "bleu"),
-                     look(run, "leak", "ter"),
-                     *PAPER_B[model][2 * i:2 * i + 2]] for model, run in runs.items()]
-        table_2 += [[corpus, COPY,
-                     *cells(next(filter(None, (look(run, "test", "copy") for run in runs.values())), None), keys)]]
+        table_2 += [[corpus, model, look(run, "settings", "epochs"), *cells(look(run, "test", "model"), keys),
+                     look(run, "leak", "bleu"), look(run, "leak", "ter"), *PAPER_B[model][2 * i:2 * i + 2]]
+                    for model, run in runs.items()]
+        copy = look(next(filter(None, runs.values()), None), "test", "copy")
+        table_2.append([corpus, COPY, None, *cells(copy, keys)])
         table_5 += [[corpus, title, *cells(look(runs["vae-iterdec2"], "test", key, 0), keys[:2]),
                      *PAPER_B_DRAFT[corpus][j:j + 2]]
                     for title, key, j in [("decoder 1 against the reference", "decoders", 0),
                                           ("decoder 2 against decoder 1", "against_previous", 2)]]
-    return (table(["corpus", "model", "BLEU", "TER", "METEOR", "iBLEU", "LEAKED BLEU", "LEAKED TER", "paper's BLEU",
-                   "paper's TER"], table_2)
+    return (table(["corpus", "model", "epochs", "BLEU", "TER", "METEOR", "iBLEU", "LEAKED BLEU", "LEAKED TER",
+                   "paper's BLEU", "paper's TER"], table_2)
             + "\n\nLEAKED: the earlier decoders were fed the reference. "
               "These columns are a diagnostic, not a result.\n\n"
             + table(["corpus", "vae-iterdec2", "BLEU", "TER", "paper's BLEU", "paper's TER"], table_5))

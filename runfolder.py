@@ -57,7 +57,7 @@ def opening(path: Path) -> Iterator[None]:
     except Exception as error:
         state = "damaged" if path.exists() else "missing"
         raise UserError(f"{path} is {state} ({type(error).__name__}). "
-                        f"Restore the run from a copy, or train anew.") from error
+                        "Restore the run from a copy, or train anew.") from error
 
 
 def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
@@ -77,7 +77,7 @@ def read_run(run: Path) -> tuple[Settings, dict[str, Any]]:
         info = read_json(run / "run.json")
         if info["format"] > FORMAT or set(info["settings"]) - set(vars(Settings())):
             raise UserError(f"{run} was saved by a newer version (format {info['format']}; this one reads {FORMAT}). "
-                            f"Update.")
+                            "Update.")
         settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in info["settings"].items()}
         return Settings(**settings), info
 

@@ -72,10 +72,9 @@ def search(step: Step, state: list[Tensor], max_length: int, how: Search) -> lis
         ended, going = kept[word[kept] == EOS], kept[word[kept] != EOS]
 
         rows, scores = parent[ended], total[ended] / words.shape[1] ** how.length_penalty
-        for b, *hypothesis in zip(sentence[rows].tolist(), words[rows, 1:].tolist(), scores.tolist(),
-                                  attention[rows].cpu(),
-                                  strict=True):
-            finished[b].append(Hypothesis(*hypothesis))
+        hypotheses = map(Hypothesis, words[rows, 1:].tolist(), scores.tolist(), attention[rows].cpu())
+        for b, hypothesis in zip(sentence[rows].tolist(), hypotheses, strict=True):
+            finished[b].append(hypothesis)
         room -= sentence[rows].bincount(minlength=B)
 
         rows = parent[going]
@@ -92,8 +91,8 @@ def forbid(log_p: Tensor, words: Tensor, max_length: int, how: Search) -> None:
     if length >= max_length:
         log_p[:, :EOS] = log_p[:, EOS + 1:] = -torch.inf
     if 0 < n <= length:
-        grams = words.unfold(1, n,
-                             1)  # (R, length - n + 1, n) those that start as the hypothesis ends may not be completed
+        # An earlier n-gram that starts as the hypothesis now ends may not be completed again.
+        grams = words.unfold(1, n, 1)  # (R, length - n + 1, n)
         repeats = (grams[..., :-1] == words[:, None, length - n + 1:]).all(-1)
         log_p.scatter_(1, grams[..., -1].masked_fill(~repeats, PAD), -torch.inf)
 

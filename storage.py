@@ -100,7 +100,7 @@ def decode_lines(stream: Any, name: str, limit: int = MAX_LINE) -> Iterator[str]
         line = line.rstrip("\r\n")
         if len(line) > limit:
             raise UserError(f"{name}, line {number}: longer than the limit of {limit:,} characters. "
-                            f"Split or remove it.")
+                            "Split or remove it.")
         if "\0" in line:
             raise UserError(f"{name}, line {number}: binary data, not text. Save the file as CSV or plain text.")
         if not line.isascii():
@@ -110,7 +110,7 @@ def decode_lines(stream: Any, name: str, limit: int = MAX_LINE) -> Iterator[str]
             first.setdefault(valid, number)
             if len(first) == 2:
                 raise UserError(f"{name}: line {first[True]} is UTF-8 but line {first[False]} isn't. "
-                                f"Save it all as UTF-8.")
+                                "Save it all as UTF-8.")
             if not valid:
                 line = line.encode(errors="surrogateescape").decode("cp1252", errors="replace")
         yield line

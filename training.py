@@ -116,10 +116,11 @@ class Trainer:
         is_best = progress.stale(self.s.stop_on) == 0
         if is_best and RANK == 0:
             runfolder.save_tensors(run / "best.pt", self.model.state_dict())
+            (run / "scores.json").unlink(missing_ok=True)  # a run given more epochs is unfinished again
         losses = "  ".join(f"{name} {entry['train'][name]:.2f}/{value:.2f}" for name, value in entry["dev"].items())
-        note(f"epoch {epoch:.3g}  {entry['seconds']} s  rate {entry['rate']:.2g}  train/dev {losses}  dev BLEU "
-             f"{entry['bleu']:.2f}"
-             f"  iBLEU {entry['ibleu']:.2f}{'  (best)' * is_best}\n  {entry['sample'][0]}\n  -> {entry['sample'][1]}")
+        note(f"epoch {epoch:.3g}  {entry['seconds']} s  rate {entry['rate']:.2g}  train/dev {losses}  "
+             f"dev BLEU {entry['bleu']:.2f}  iBLEU {entry['ibleu']:.2f}{'  (best)' * is_best}\n"
+             f"  {entry['sample'][0]}\n  -> {entry['sample'][1]}")
         self.model.train()
 
     @torch.no_grad()

@@ -42,7 +42,7 @@ def read_vectors(path: str, index: Mapping[str, int], size: int) -> dict[int, np
                               line.count(" "))
         if not width or line.count(" ") < width:
             raise UserError(f"{path}, line {n}: expected a word and then {width or 'its'} numbers. "
-                            f"Is the file cut short?")
+                            "Is the file cut short?")
         if line.partition(" ")[0].lower() not in index and line.count(" ") == width:
             continue
         word, *cells = line.rsplit(" ", width)
@@ -52,5 +52,5 @@ def read_vectors(path: str, index: Mapping[str, int], size: int) -> dict[int, np
                 raise UserError(f"{path}, line {n}: the vector of {word} isn't all numbers. Mend or remove the line.")
     if not vectors:
         raise UserError(f"{path} has a vector for no word of the vocabulary. "
-                        f"Give a GloVe file in the corpus's language.")
+                        "Give a GloVe file in the corpus's language.")
     return vectors

@@ -16,6 +16,7 @@ from test_files import coco
 
 import paraphrase
 import parsing
+from generation import Output
 from hyperparameters import MODELS
 from storage import wording
 
@@ -103,6 +104,13 @@ def test_novel_leaves_out_the_input(trained):
     torch.nn.init.constant_(model.model.pointer.gate.bias, -5)  # it nearly always copies
     model.settings = replace(model.settings, max_length=1)
     assert model.generate(["Zork"], length_penalty=0) == [["Zork"]] != model.generate(["Zork"], novel=True) != [[]]
+
+
+def test_novel_prefers_paraphrases_that_keep_a_name(trained):
+    model, sentence = paraphrase.load(trained("gcn", "--preset", "best")), "The teacher bought Zork."
+    found = [Output([["the", "cook"]], [], -1), Output([["the", "zork"]], [], -2)]
+    model.decode = lambda sources, *_, **options: [found for _ in sources]
+    assert model.generate([sentence]) == [["The cook"]] and model.generate([sentence], novel=True) == [["The Zork"]]
 
 
 def test_an_unknown_word_gives_way_to_a_source_word(trained):

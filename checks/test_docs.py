@@ -1,4 +1,5 @@
-"""The manual says what is so: its commands run, its names exist, its tables match the records, its labs can be solved."""
+"""The manual says what is so: its commands run, its names exist, its tables match the records, its
+labs can be solved."""
 
 import importlib
 import json
@@ -61,8 +62,8 @@ def test_the_published_tables_are_those_of_the_records():
 def test_each_record_is_of_the_run_that_reproduce_would_train():
     jobs = {job.name: job for experiment in results_tables.TABLES for job in experiments.jobs(experiment)}
     for name, record in results_tables.read_records(ROOT / "results").items():
-        files = {key: record["settings"][key] for key in ("data", "glove")}
-        assert json.loads(json.dumps(vars(resolve(**jobs[name].flags | files)))) == record["settings"], name
+        options = {key: record["settings"][key] for key in ("data", "glove", "epochs")}  # those of `reproduce` itself
+        assert json.loads(json.dumps(vars(resolve(**jobs[name].flags | options)))) == record["settings"], name
 
 
 @pytest.mark.parametrize("experiment, only", [("gcn", "quora50k*"), ("syntax", "*shuffled*"), ("memory", "*gcn-dis*"),
@@ -75,7 +76,8 @@ def test_reproduce_trains_what_is_missing_and_skips_what_is_finished(cli, pairs_
     assert "hours" in cli(*command, "--dry-run").err and not (tmp_path / "runs").exists()
     first, again = cli(*command, "--epochs", 1), cli(*command, "--epochs", 1)
     assert "Training" in first.err and "Training" not in again.err
-    assert "not run" in first.out and first.out == again.out == (tmp_path / f"runs/results/{experiment}.md").read_text("utf-8")
+    assert "not run" in first.out
+    assert first.out == again.out == (tmp_path / f"runs/results/{experiment}.md").read_text("utf-8")
     assert "<polyline" in (tmp_path / f"runs/results/{experiment}.svg").read_text()
     assert all(runfolder.read_json(path)["log"] for path in tmp_path.glob("runs/results/*.json"))
     assert "other --epochs" in cli(*command, "--epochs", 2, status=2).err
