@@ -14,12 +14,17 @@ CHUNK = 512  # words scored at a time on a CPU
 
 
 def tune_process() -> None:
-    """Each step frees and allocates the same large tensors. Ask glibc, where there is one, to keep that memory: fresh
-    pages from the kernel cost a sixth of a step. And round denormals, which are slow on many CPUs, to zero."""
-    torch.set_flush_denormal(True)
+    """Three settings that make training on a CPU faster, and change its results by rounding at most."""
+    torch.set_flush_denormal(True)  # denormals are slow on many CPUs
+    # Each step frees and allocates the same large tensors, and fresh pages from the kernel cost a sixth of a step.
     if platform.libc_ver()[0] == "glibc":
-        for option in (-1, -3):  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
+        for option in (-1, -3):  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD: keep freed memory
             ctypes.CDLL(None).mallopt(option, 2**30)
+    # MKL leaves AVX-512 unused on AMD's CPUs. To allow bfloat16 hands matrix products to oneDNN, which is twice as
+    # fast there and, on a CPU without AMX, still computes in float32.
+    cpu: Any = getattr(torch.cpu, "get_capabilities", dict)()
+    if cpu.get("avx512_bf16") and not cpu.get("amx_bf16"):
+        torch.backends.mkldnn.matmul.fp32_precision = "bf16"  # type: ignore[attr-defined]
 
 
 class Dropout(nn.Dropout):
@@ -49,7 +54,7 @@ def read(rnn: nn.RNNBase, x: Tensor, lengths: Tensor, state: Any = None) -> tupl
     """
     B, J, _ = x.shape
     layout = pack_padded_sequence(torch.arange(B * J).view(B, J), lengths.cpu(), batch_first=True, enforce_sorted=False)
-    layout = layout.to(x.device, None, non_blocking=True)
+    layout = layout.to(x.device, non_blocking=True)  # type: ignore[arg-type]  # torch's hint has only dtypes
     packed, last = rnn(layout._replace(data=x.flatten(0, 1).index_select(0, layout.data)), state)
     padded = packed.data.new_zeros(B * J, packed.data.shape[1]).index_copy_(0, layout.data, packed.data)
     return padded.view(B, J, -1), last
@@ -93,7 +98,7 @@ class WordLosses(torch.autograd.Function):
         ctx.size = CHUNK if x.is_cpu else len(x)
         slopes, losses = [], []
         for rows, words in zip(x.split(ctx.size), target[:, None].split(ctx.size), strict=True):
-            p = torch.addmm(bias, rows, weight.T)
+            p = (rows @ weight.T).add_(bias)
             torch.softmax(p, -1, out=p)
             right = p.gather(1, words)
             losses.append(-right.clamp_min(1e-37).log())

@@ -118,12 +118,10 @@ class Joey:
                                 unk_id=0, pad_id=1, bos_id=BOS, eos_id=EOS, sep_id=None, lang_tags=[])
         vocabulary = Vocabulary(task["words"][4:], marks)
         side = dict(type="recurrent", rnn_type="gru", embeddings={"embedding_dim": s["embedding"]},
-                    hidden_size=s["hidden"],
-                    num_layers=1, dropout=s["dropout"])
-        self.model = build_model(dict(encoder=side | {"bidirectional": True},
-                                      decoder=side
-                                      | dict(attention="bahdanau", init_hidden="bridge", input_feeding=True,
-                                                          hidden_dropout=s["dropout"])), vocabulary, vocabulary)
+                    hidden_size=s["hidden"], num_layers=1, dropout=s["dropout"])
+        decoder = side | dict(attention="bahdanau", init_hidden="bridge", input_feeding=True,
+                              hidden_dropout=s["dropout"])
+        self.model = build_model(dict(encoder=side | {"bidirectional": True}, decoder=decoder), vocabulary, vocabulary)
         self.model.loss_function = ("crossentropy", 0.0)
         self.optimizer = torch.optim.Adam(self.model.parameters())
 
@@ -176,8 +174,7 @@ def first_steps(flags: dict[str, Any], folder: Path, count: int) -> dict[str, An
     with suppress(KeyboardInterrupt):
         launch.train(flags, folder / "run", device="cpu")
     return dict(losses=losses, rate=sum(n for n, _ in times) / sum(t for _, t in times),
-                total=time.perf_counter() - started,
-                memory=peak_megabytes())
+                total=time.perf_counter() - started, memory=peak_megabytes())
 
 
 def main(kind: str, path: str) -> None:

@@ -34,6 +34,7 @@ import lexicon
 import metrics
 import parsing
 from data import Dataset, Examples, Vocabulary, pieces, prepare
+from fast import tune_process
 from hyperparameters import resolve
 from splits import read_splits
 
@@ -51,8 +52,8 @@ def metrics_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
     pairs = corpora.read([args.data]).pairs[:10_000]
     hyps, refs = [metrics.tokenize_13a(p.source) for p in pairs], [[metrics.tokenize_13a(p.target)] for p in pairs]
     ours, theirs = lexicon.find_wordnet(), nltk_wordnet(scratch)
-    a, b = seconds(lambda: metrics.score(hyps, refs,
-                                         wordnet=ours)), seconds(lambda: standard_scores(hyps, refs, theirs))
+    a = seconds(lambda: metrics.score(hyps, refs, wordnet=ours))
+    b = seconds(lambda: standard_scores(hyps, refs, theirs))
     print(f"BLEU, ROUGE, TER and METEOR on {len(pairs):,} pairs: ours {a:.1f} s, the standard tools {b:.1f} s")
     return [("metrics against the standard tools", b / a, ">=", 1)]
 
@@ -72,21 +73,20 @@ def joey_python(args: argparse.Namespace) -> Path:
     folder = Path(args.joey)
     if not list(folder.glob("lib/*/site-packages/joeynmt")):
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q",
-                        f"torch=={torch.__version__.split('+')[0]}",
-                        "joeynmt==2.3.0", "importlib_metadata"], check=True)
+        subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q", "joeynmt==2.3.0", "importlib_metadata",
+                        f"torch=={torch.__version__.split('+')[0]}"], check=True)
     return folder / "bin" / "python"
 
 
 def best_rate() -> float:
-    """Multiply-adds a second in a large matrix product."""
+    """Multiply-adds a second in a large matrix product, by the library that our own training uses."""
+    tune_process()
     a, out = torch.randn(2048, 2048), torch.empty(2048, 2048)
     return 2048**3 / min(seconds(lambda: torch.mm(a, a, out=out)) for _ in range(5))
 
 
 def arithmetic(dataset: Dataset, E: int, H: int) -> float:
-    """The multiply-adds of the model's matrix products for each target word.
-    The backward pass doubles the forward's."""
+    """The multiply-adds of the model's matrix products per target word. The backward pass doubles the forward's."""
     J, I, D = dataset.source_lengths, dataset.target_lengths + 1, 2 * H
     source = 2 * 3 * H * (E + H) + 3 * D * (D + 1) + D * H             # BiGRU, GCN, keys
     target = H * H + 3 * H * (D + E + H) + (H + D + E) * H + H * dataset.V  # query, GRU, readout, output
@@ -99,8 +99,8 @@ def models_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
     examples = Examples((e.source, e.target.tokens) for e in prepare(parts["train"], s, Counter(), s.train_size))
     vocabulary = Vocabulary.build(examples, s.min_count)
     sources = [e.source for e in prepare(parts["test"], s, Counter(), SENTENCES)]
-    dataset, test, n = Dataset(examples, vocabulary), Dataset(Examples((x, []) for x in sources),
-                                                              vocabulary), (ROUNDS + 1) * BATCHES
+    dataset, test = Dataset(examples, vocabulary), Dataset(Examples((x, []) for x in sources), vocabulary)
+    n = (ROUNDS + 1) * BATCHES
     shuffled = pieces(np.random.default_rng(0).permutation(len(dataset)), s.batch_size)
     task = dict(settings=s, vocabulary=vocabulary, sources=sources, count=len(sources))
     batches = dict(bucketed=[dataset.batch(rows) for rows in dataset.epoch(s.batch_size, [0])[:n]],
@@ -108,10 +108,8 @@ def models_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
                    test=[test.batch(rows) for rows in pieces(np.arange(len(test)), s.batch_size)],
                    sorted_test=[test.batch(rows) for rows in pieces(test.source_lengths.argsort(), s.batch_size)])
     torch.save(task | batches, scratch / "ours.pt")
-    torch.save(dict(words=vocabulary.words, settings=vars(s), count=len(sources))
-               | {  # plain values, for the other environment
-        name: [(b.source.words, b.source.lengths, b.target) for b in found] for name, found in batches.items()},
-               scratch / "joey.pt")
+    plain = {name: [(b.source.words, b.source.lengths, b.target) for b in found] for name, found in batches.items()}
+    torch.save(plain | dict(words=vocabulary.words, settings=vars(s), count=len(sources)), scratch / "joey.pt")
 
     rates: dict[tuple[str, str], list[float]] = {}
     with ExitStack() as stack:
@@ -127,8 +125,8 @@ def models_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
                 rates.setdefault((name, "train"), []).append(worker.ask("train", train, i * BATCHES, BATCHES))
                 for beam in [1] if worker is literal else [1, 5]:
                     rates.setdefault((name, f"beam {beam}"), []).append(worker.ask("decode", test_set, beam))
-            rates.setdefault(("the limit", "train"),
-                             []).append(best_rate() / arithmetic(dataset, s.embedding, s.hidden))
+            limit = best_rate() / arithmetic(dataset, s.embedding, s.hidden)
+            rates.setdefault(("the limit", "train"), []).append(limit)
         memory = {name: worker.ask("memory") for name, worker, _, _ in turns[:3]}
 
     print(f"{len(vocabulary):,} words, {torch.get_num_threads()} threads, medians of {ROUNDS} turns")
