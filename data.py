@@ -70,6 +70,16 @@ def prepare(pairs: Sequence[Pair], s: Settings, dropped: Counter[str], limit: in
                 yield Example(pair, source, target)
 
 
+def prepare_training(pairs: Sequence[Pair], s: Settings, dropped: Counter[str]) -> Iterator[Example]:
+    """The training examples. A paraphrase holds in both directions, so --both-ways adds each pair turned round."""
+    turned = []
+    for example in prepare(pairs, s, dropped, s.train_size):
+        yield example
+        if s.both_ways:
+            turned.append(Pair(example.pair.target, example.pair.source))
+    yield from prepare(turned, s, dropped)
+
+
 class Ragged:
     """Many lists of symbols in one flat array, at four bytes a symbol. Millions of sentences fit that way."""
 

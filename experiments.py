@@ -49,16 +49,16 @@ def jobs(experiment: str, seeds: Sequence[int] = SEEDS) -> list[Job]:
                    job("quora50k-gcn-disjoint", "nearest", split="disjoint"),
                    job("quora50k-best-disjoint", "beam", split="disjoint", **best)],
         "best": [job("quora50k-gcn", "beam", model="gcn"),
-                 job("quora50k-copy", preset="best", tie=False, embedding=256, embedding_std=1.0),
+                 job("quora50k-copy", preset="best", both_ways=False, tie=False, embedding=256, embedding_std=1.0),
+                 job("quora50k-tied", both_ways=False, **best),
                  job("quora50k-best", "beam", "names", "ranks", **best)],
         "redecode": [job(f"{corpus}-{model}", *["leak"] * ("decoders" in MODELS[model]), model=model, glove=True)
                      for corpus in ("quora", "coco") for model in MODELS if model not in ("rnn", "gcn")],
         "refine": [job("quora40k-single", model="vae-iterdec2", decoders=1, epochs=8, glove=True),
                    *(job(f"quora40k-{name}", "refinement", "leak", model="vae-iterdec2", see_source=True, glove=True,
                          **flags) for name, flags in ATTEMPTS.items()),
-                   *(job(f"quora10k-{name}", "diversity", model="vae-var", multisample=name == "multisample",
-                         glove=True)
-                     for name in ("plain", "multisample"))],
+                   *(job(f"quora10k-{name}", "diversity", model="vae-var", glove=True,
+                         multisample=name == "multisample") for name in ("plain", "multisample"))],
     }[experiment]
 
 
@@ -95,7 +95,7 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
         if record and any(record["settings"][name] != value for name, value in wanted.items()):
             raise UserError(f"{results / job.name}.json is from other data or other --epochs. Choose another --out.")
         if any(name not in record for name in ("test", "dev", *job.measures)):
-            pairs = min(s.train_size or 10**9, PAIRS[job.corpus]) * min(flags["epochs"], EPOCHS)
+            pairs = min(s.train_size or 10**9, PAIRS[job.corpus]) * (1 + s.both_ways) * min(flags["epochs"], EPOCHS)
             minutes = 1 if (out / job.name / "scores.json").exists() else pairs / RATE * (s.decoders + 1) / 2
             todo.append((job, flags, record, minutes))
     note("".join(f"{job.name}: about {minutes:.0f} minutes\n" for job, _, _, minutes in todo)

@@ -127,8 +127,8 @@ class Paraphraser:
         s = self.settings
         parsed = analyse([text if len(text) <= MAX_SENTENCE else "" for text in texts], s.parser, s.needs_trees)
         sentences = []
-        for n, (text, sentence) in enumerate(zip(texts, (view(sentence, s) for sentence in parsed), strict=True),
-                                             first):
+        for n, (text, sentence) in enumerate(zip(texts, parsed, strict=True), first):
+            sentence = view(sentence, s)
             if len(text) > MAX_SENTENCE or len(sentence.tokens) > MAX_TOKENS:
                 note(f"Line {n} is over the limit of {MAX_TOKENS} tokens or {MAX_SENTENCE:,} characters. "
                      "Its output is empty.")
@@ -146,8 +146,7 @@ class Paraphraser:
 
     def paraphrases(self, sentences: Sequence[str], n: int = 1, beam: int = 1, sample: bool = False,
                     temperature: float | None = None, novel: bool = False, no_repeat: int = 0,
-                    length_penalty: float = 1.0,
-                    seed: int | None = None, first: int = 1) -> list[list[Paraphrase]]:
+                    length_penalty: float = 1.0, seed: int | None = None, first: int = 1) -> list[list[Paraphrase]]:
         """Up to n different paraphrases of each sentence, best first, with their scores and drafts.
 
         `sample` draws z in paper B's models and words in paper A's; a `temperature` draws words in either.

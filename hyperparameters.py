@@ -26,7 +26,7 @@ PRESETS_A: dict[str, dict[str, Any]] = {
     "quora": {},  # the defaults below are this recipe
     "paranmt": dict(min_count=10, layers=2, evaluate_every=2000, patience=10),
     "best": dict(copy=True, tie=True, embedding=300, embedding_std=0.3, vocab_size=5000, residual=True,
-                 learning_rate=2e-3, epochs=8, patience=3, stop_on="ibleu"),
+                 both_ways=True, learning_rate=2e-3, epochs=10, patience=3, stop_on="ibleu"),
 }
 PRESETS_B: dict[str, dict[str, Any]] = {
     "paper": dict(hidden=600, latent=1100, batch_size=32, learning_rate=5e-4, vocab_size=0, dropout=0.0, epochs=100),
@@ -52,6 +52,7 @@ class Settings:
     split: str = flag("random", "disjoint keeps pairs that share a sentence on one side",
                       choices=["random", "disjoint"])
     train_size: int = flag(0, "training pairs; 0 takes all")
+    both_ways: bool = flag(False, "also train on each of those pairs from target to source")
     parser: str = flag("en_core_web_sm", "the spaCy pipeline that tokenises and parses")
     max_length: int = flag(30, "drop pairs with a side of more tokens", least=1, below=201)
     punctuation: bool = flag(True, "keep punctuation tokens")

@@ -13,7 +13,7 @@ import torch.distributed as dist
 
 import runfolder
 from corpora import Pair
-from data import MARKS, Dataset, Example, Examples, Vocabulary, prepare
+from data import MARKS, Dataset, Example, Examples, Vocabulary, prepare, prepare_training
 from fast import tune_process
 from generation import Paraphraser, pick_device
 from hyperparameters import Settings, flag_name, resolve
@@ -51,7 +51,7 @@ def train(flags: dict[str, Any], out: str | Path | None = None, resume: bool = F
         paraphraser = first_weights(s, examples, where, flags)
     vocabulary = paraphraser.vocabulary
     trainer = Trainer(paraphraser, Dataset(examples, vocabulary))
-    sizes = {"train": len(trainer.train_set)} | {name: len(pairs) for name, pairs in held_out.items()}
+    sizes = {"train": len(examples) // (1 + s.both_ways)} | {name: len(pairs) for name, pairs in held_out.items()}
     weights = sum(weight.numel() for weight in paraphraser.model.parameters() if weight.requires_grad)
     note(f"Training {s.model} on {where.type} into {run}: {len(vocabulary):,} words, {weights:,} weights, "
          + ", ".join(f"{count:,} {name}" for name, count in sizes.items()) + " pairs")
@@ -108,7 +108,7 @@ def prepare_all(parts: dict[str, list[Pair]], s: Settings) -> tuple[Examples, se
     """The training examples, a hash of each training source, and the held-out pairs. Says what was dropped."""
     dropped: Counter[str] = Counter()
     examples, seen = Examples([]), set()
-    for pair, source, target in prepare(parts["train"], s, dropped, s.train_size):
+    for pair, source, target in prepare_training(parts["train"], s, dropped):
         examples.append(source, target.tokens)
         seen.add(digest(wording(pair.source)))
     held_out = {name: list(prepare(parts[name], s, dropped)) for name in ("dev", "test")}
@@ -117,8 +117,8 @@ def prepare_all(parts: dict[str, list[Pair]], s: Settings) -> tuple[Examples, se
     for name, pairs in ({"train": seen} | held_out).items():
         if not pairs:
             raise UserError(f"no {name} pair is left. Give more pairs, or raise --max-length from {s.max_length}.")
-    if len(examples) < s.train_size:
-        note(f"Only {len(examples):,} training pairs are there, fewer than --train-size {s.train_size}.")
+    if (count := len(examples) // (1 + s.both_ways)) < s.train_size:
+        note(f"Only {count:,} training pairs are there, fewer than --train-size {s.train_size}.")
     return examples, seen, held_out
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 import metrics
 import runfolder
-from data import MARKS, UNK, Batch, Example, prepare
+from data import MARKS, UNK, Batch, Example, prepare_training
 from evaluation import diagnose, held_out, parse_all
 from generation import Paraphraser
 from metrics import Tokens
@@ -45,8 +45,7 @@ def ranks(run: Path) -> dict[str, Any]:
 
 
 def names(run: Path, part: str = "test") -> dict[str, Any]:
-    """`generate --novel` on the first questions with a name (a capitalised word inside a sentence)
-    that the vocabulary lacks."""
+    """`generate --novel` on the first questions with a name that the vocabulary lacks."""
     paraphraser, examples = opened(run, part)
     questions = [(example.pair.source, unknown) for example in examples
                  if (unknown := paraphraser.unknown_names(example.source))][:NAMED_QUESTIONS]
@@ -59,8 +58,7 @@ def names(run: Path, part: str = "test") -> dict[str, Any]:
 def nearest_source(run: Path) -> dict[str, float]:
     """Memory alone: answer with the target of the training source that is nearest by TF-IDF cosine."""
     s, _ = runfolder.read_run(run)
-    train, test = list(prepare(read_splits(s)["train"], s, Counter(),
-                               s.train_size)), parse_all(held_out(run, "test"), s)
+    train, test = list(prepare_training(read_splits(s)["train"], s, Counter())), parse_all(held_out(run, "test"), s)
     rows_with = defaultdict(list)
     for row, example in enumerate(train):
         for word in dict.fromkeys(example.source.words):
@@ -93,14 +91,14 @@ def refinement(run: Path, single: Path) -> dict[str, Any]:
     """Does the last decoder beat the first, and a single decoder? And does it need the draft, or will any other do?"""
     paraphraser, examples = opened(run)
     drafts = [found[0].drafts for found in paraphraser.decode([example.source for example in examples])]
-    first, last, refs = [d[0] for d in drafts], [d[-1] for d in drafts], [[example.target.words]
-                                                                          for example in examples]
+    first, last = [d[0] for d in drafts], [d[-1] for d in drafts]
+    refs = [[example.target.words] for example in examples]
+    alone = [line.split() for line in read_lines(single / "test.out")]
 
     def with_neighbours_draft(batch: Batch) -> list[Tensor]:
         z, h, c, draft, is_word, *source = paraphraser.model.start(batch.source)[0]
         return [z, h, c, draft.roll(1, 0), is_word.roll(1, 0), *source]
 
     return dict(over_first=metrics.paired_bootstrap(last, first, refs),
-                over_single=metrics.paired_bootstrap(last, [line.split() for line in read_lines(single / "test.out")],
-                                                     refs),
+                over_single=metrics.paired_bootstrap(last, alone, refs),
                 wrong_draft=bleus(diagnose(paraphraser, examples, with_neighbours_draft, Search()), examples))

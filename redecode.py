@@ -255,8 +255,7 @@ class ReDecode(nn.Module):
         return decoder.output(x[:, 0]).log_softmax(-1), alpha[:, 0], flatten(z, memories, lstm_state)
 
     def leaked_start(self, batch: Batch) -> list[Tensor]:
-        """A DIAGNOSTIC THAT READS THE REFERENCE: as `start`, but the drafts are teacher-forced, as
-        in the paper's training."""
+        """A DIAGNOSTIC THAT READS THE REFERENCE: as `start`, but with the teacher-forced drafts of training."""
         x, y = self.embed(batch.source.words), self.embed(batch.previous)
         z = self.latent(batch.source, x, sample=False)
         memories, state = encoded = self.encode(batch.source, x)

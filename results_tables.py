@@ -99,14 +99,14 @@ def memory(records: Records, seeds: Sequence[int]) -> str:
 
 
 def best(records: Records, seeds: Sequence[int]) -> str:
-    paper, copy, full = (records.get(f"quora50k-{name}-{seeds[0]}") for name in ("gcn", "copy", "best"))
+    paper, copy, tied, full = (records.get(f"quora50k-{name}-{seeds[0]}") for name in ("gcn", "copy", "tied", "best"))
 
     def greedy(title: str, run: Any) -> list[Any]:
         return [title, *cells(look(run, "test", "model")), look(run, "dev", "model", "ibleu")]
 
     rows = [greedy("the paper's recipe", paper), ["the paper's recipe, beam 5", *cells(look(paper, "beam")), None],
-            greedy("copying (`best` with the paper's embeddings)", copy),
-            greedy("+ one GloVe embedding (`best`)", full),
+            greedy("copying, and the rest of `best`", copy), greedy("+ one embedding, from GloVe", tied),
+            greedy("+ `--both-ways`, which makes `best`", full),
             ["+ beam 5", *cells(look(full, "beam")), None],
             [COPY, *cells(look(paper, "test", "copy")), look(paper, "dev", "copy", "ibleu")]]
     parts = [table(["Quora50K", *BLEUS.values(), "dev iBLEU"], rows)]
@@ -171,7 +171,7 @@ def figure(experiment: str, records: Records, seeds: Sequence[int]) -> str:
     """BLEU by source length on the development set, and the lengths themselves: for `gcn`, Figure 2 of paper A."""
     groups = {"gcn": {size: ["rnn", "gcn"] for size in SIZES}, "syntax": {"quora50k": ["rnn", "gcn", "shuffled"]},
               "memory": {"quora50k": ["gcn", "best", "gcn-disjoint", "best-disjoint"]},
-              "best": {"quora50k": ["gcn", "copy", "best"]},
+              "best": {"quora50k": ["gcn", "copy", "tied", "best"]},
               "redecode": {corpus: list(PAPER_B) for corpus in PAPER_B_DRAFT},
               "refine": {"quora40k": ["single", *ATTEMPTS]}}
     panels, lengths = [], {}

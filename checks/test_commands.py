@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -16,8 +17,10 @@ from test_files import coco
 
 import paraphrase
 import parsing
+from corpora import Pair
+from data import prepare_training
 from generation import Output
-from hyperparameters import MODELS
+from hyperparameters import MODELS, resolve
 from storage import wording
 
 SENTENCE = "The teacher bought the piano after lunch."
@@ -97,6 +100,14 @@ def test_the_n_best_are_different_and_in_order(trained, options):
     found, = paraphrase.load(trained("gcn", "--preset", "best")).paraphrases([SENTENCE], n=5, **options)
     assert len({wording(option.text) for option in found} - {wording(SENTENCE)}) == 5
     assert [option.score for option in found] == sorted((option.score for option in found), reverse=True)
+
+
+def test_both_ways_turns_round_the_chosen_training_pairs_and_no_others():
+    pairs = [Pair("a b", "c"), Pair("too many words", "d"), Pair("e", "f"), Pair("not", "chosen")]
+    examples = list(prepare_training(pairs, resolve(both_ways=True, train_size=2, max_length=2), Counter()))
+    assert [(e.source.words, e.target.words) for e in examples] == [
+        (["a", "b"], ["c"]), (["e"], ["f"]), (["c"], ["a", "b"]), (["f"], ["e"])]
+    assert all(len(e.source.heads) == len(e.source.words) for e in examples)
 
 
 def test_novel_leaves_out_the_input(trained):

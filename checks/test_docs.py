@@ -1,8 +1,6 @@
-"""The manual says what is so: its commands run, its names exist, its tables match the records, its
-labs can be solved."""
+"""The manual says what is so: its commands run, its names exist, its tables match and its labs can be solved."""
 
 import importlib
-import json
 import re
 import runpy
 import shlex
@@ -19,7 +17,7 @@ import redecode
 import results_tables
 import runfolder
 from gcn import AdditiveAttention, SyntacticGCN
-from hyperparameters import resolve
+from hyperparameters import Settings, resolve
 from test_all import BUY, PAIRS, VOCABULARY, WHY, batch_of, tiny
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -63,7 +61,9 @@ def test_each_record_is_of_the_run_that_reproduce_would_train():
     jobs = {job.name: job for experiment in results_tables.TABLES for job in experiments.jobs(experiment)}
     for name, record in results_tables.read_records(ROOT / "results").items():
         options = {key: record["settings"][key] for key in ("data", "glove", "epochs")}  # those of `reproduce` itself
-        assert json.loads(json.dumps(vars(resolve(**jobs[name].flags | options)))) == record["settings"], name
+        saved = Settings(**record["settings"] | {key: tuple(value) for key, value in record["settings"].items()
+                                                 if isinstance(value, list)})
+        assert resolve(**jobs[name].flags | options) == saved, name
 
 
 @pytest.mark.parametrize("experiment, only", [("gcn", "quora50k*"), ("syntax", "*shuffled*"), ("memory", "*gcn-dis*"),
