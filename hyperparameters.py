@@ -20,13 +20,14 @@ MODELS: dict[str, dict[str, Any]] = {
     "vae-iterdec2": VAE | dict(decoders=2),
     "vae-itervar": VAE | dict(decoders=2, multisample=True),
     "vae-iterdec3": VAE | dict(decoders=3),
-    "redecode": VAE | dict(decoders=2, draft="free", see_source=True, reread="both"),
+    "redecode": VAE | dict(decoders=2, draft="sampled", see_source=True),
 }
 PRESETS_A: dict[str, dict[str, Any]] = {
     "quora": {},  # the defaults below are this recipe
     "paranmt": dict(min_count=10, layers=2, evaluate_every=2000, patience=10),
     "best": dict(copy=True, tie=True, embedding=300, embedding_std=0.3, vocab_size=5000, residual=True,
-                 both_ways=True, learning_rate=2e-3, epochs=10, patience=3, stop_on="ibleu"),
+                 dropout=0.1, both_ways=True, max_overlap=0.5, learning_rate=3e-3, rate_decay=0.8, epochs=10,
+                 stop_on="ibleu"),
 }
 PRESETS_B: dict[str, dict[str, Any]] = {
     "paper": dict(hidden=600, latent=1100, batch_size=32, learning_rate=5e-4, vocab_size=0, dropout=0.0, epochs=100),
@@ -53,6 +54,7 @@ class Settings:
                       choices=["random", "disjoint"])
     train_size: int = flag(0, "training pairs; 0 takes all")
     both_ways: bool = flag(False, "also train on each of those pairs from target to source")
+    max_overlap: float = flag(1.0, "skip training pairs where the source has a larger share of the target's trigrams")
     parser: str = flag("en_core_web_sm", "the spaCy pipeline that tokenises and parses")
     max_length: int = flag(30, "drop pairs with a side of more tokens", least=1, below=201)
     punctuation: bool = flag(True, "keep punctuation tokens")
@@ -95,6 +97,7 @@ class Settings:
 
     batch_size: int = flag(128, "pairs in a step, over all devices", least=1)
     learning_rate: float = flag(1e-3, "Adam's first rate")
+    rate_decay: float = flag(1.0, "multiply the rate by this after each evaluation")
     epochs: int = flag(100, "stop after this many at the latest", least=1)
     evaluate_every: int = flag(0, "steps between evaluations; 0 evaluates after each epoch")
     patience: int = flag(5, "stop after this many evaluations without a better score", least=1)
@@ -130,6 +133,8 @@ def resolve(**given: Any) -> Settings:
             limit = f" and below {below}" if below < math.inf else ""
             raise UserError(f"{flag_name(f.name)} must be at least {least}{limit}, not {value}.")
     for wrong, message in [
+        (not 0 < s.rate_decay <= 1, "--rate-decay must be above 0 and at most 1."),
+        (s.max_overlap > 1, "--max-overlap is a share, from 0 to 1."),
         (s.model == "rnn" and s.gcn_layers > 0, "rnn has no GCN. Use --model gcn with --gcn-layers."),
         (s.model == "gcn" and s.gcn_layers == 0, "gcn needs a GCN layer. Use --model rnn for none."),
         (s.needs_trees and not s.punctuation, "a tree needs all its tokens. Leave out --no-punctuation."),

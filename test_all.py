@@ -148,10 +148,9 @@ def test_padding_gets_no_attention():
     assert alpha[0, :2].sum().item() == pytest.approx(1) and not alpha[0, 2:].any()
 
 
-@pytest.mark.parametrize("flags",
-                         [{}, dict(layers=2, gcn_layers=2), dict(gcn_weights="direction"), dict(copy=True, tie=True),
-                                   dict(model="vae-s"), dict(model="vae-iterdec2", draft="free"),
-                          dict(model="redecode")])
+@pytest.mark.parametrize("flags", [
+    {}, dict(layers=2, gcn_layers=2), dict(gcn_weights="direction"), dict(copy=True, tie=True), dict(model="vae-s"),
+    dict(model="vae-iterdec2", draft="free"), dict(model="redecode"), dict(model="redecode", reread="both")])
 def test_the_loss_is_minus_the_log_probability_that_the_search_would_see(flags):
     model, batch = tiny(**flags).model, batch_of([(tree("buy Zork", [0, 0], "ROOT dobj"), ["zork", "is", "new"])])
     target = batch.pointers if flags.get("copy") else batch.target

@@ -113,6 +113,7 @@ class Trainer:
         progress.log.append(entry)
         progress.sums = {}
         self.plateau.step(entry["dev"]["loss"])
+        self.optimizer.param_groups[0]["lr"] *= self.s.rate_decay
         is_best = progress.stale(self.s.stop_on) == 0
         if is_best and RANK == 0:
             runfolder.save_tensors(run / "best.pt", self.model.state_dict())

@@ -17,8 +17,9 @@ from test_files import coco
 
 import paraphrase
 import parsing
+import runfolder
 from corpora import Pair
-from data import prepare_training
+from data import NEAR_COPY, prepare_training
 from generation import Output
 from hyperparameters import MODELS, resolve
 from storage import wording
@@ -110,6 +111,18 @@ def test_both_ways_turns_round_the_chosen_training_pairs_and_no_others():
     assert all(len(e.source.heads) == len(e.source.words) for e in examples)
 
 
+def test_max_overlap_skips_and_counts_near_copies():
+    pairs, dropped = [Pair("a b c d e", "a b c d f"), Pair("a b c d e", "a b c f e"), Pair("a b", "a b")], Counter()
+    assert [e.pair for e in prepare_training(pairs, resolve(max_overlap=0.5), dropped)] == pairs[1:]
+    assert dropped == {NEAR_COPY: 1}
+
+
+def test_the_best_preset_decays_its_rate_and_counts_the_pairs_it_was_given(trained):
+    best, plain = trained("gcn", "--preset", "best"), trained("gcn")
+    assert [entry["rate"] for entry in runfolder.read_log(best)] == pytest.approx([0.01, 0.008])
+    assert runfolder.read_run(best)[1]["sizes"] == runfolder.read_run(plain)[1]["sizes"]
+
+
 def test_novel_leaves_out_the_input(trained):
     model = paraphrase.load(trained("gcn", "--preset", "best"))
     torch.nn.init.constant_(model.model.pointer.gate.bias, -5)  # it nearly always copies
@@ -167,10 +180,10 @@ def test_compare_groups_seeds_and_refuses_other_test_sets(trained, cli):
     assert "different test sets" in cli("compare", runs[0], trained("vae-s"), status=2).err
 
 
-@pytest.mark.parametrize("flags",
-                         ["--edges shuffled --no-gates", "--edges none --layers 2", "--preset paranmt --split disjoint",
-                                   "--gcn-weights direction --label-smoothing 0.1 --evaluate-every 3",
-                                   "--model redecode --draft sampled --word-dropout 0.3 --kl-anneal 5 --free-bits 0.1"])
+@pytest.mark.parametrize("flags", [
+    "--edges shuffled --no-gates", "--edges none --layers 2", "--preset paranmt --split disjoint",
+    "--gcn-weights direction --label-smoothing 0.1 --evaluate-every 3",
+    "--model redecode --draft free --reread both --word-dropout 0.3 --kl-anneal 5 --free-bits 0.1"])
 def test_the_other_flags_train(cli, pairs_file, flags):
     assert "copy the input" in cli("train", "--data", pairs_file, *TINY, "--epochs", 1, *flags.split()).out
 
