@@ -80,8 +80,8 @@ def test_only_the_labelled_diagnostic_depends_on_the_references(trained, cli, tm
                  for data in (pairs_file, "zzz"))
     assert real["against_previous"] == zzz["against_previous"]
     assert real["model"]["self_bleu"] == zzz["model"]["self_bleu"]
-    assert "LEAKED" in real["leaked"]["warning"] and "LEAKED" in cli("evaluate", trained("vae-iterdec2"),
-                                                                     "--leak-reference").out
+    assert "LEAKED" in real["leaked"]["warning"]
+    assert "LEAKED" in cli("evaluate", trained("vae-iterdec2"), "--leak-reference").out
 
 
 def test_captions_train_on_frozen_vectors_and_the_run_outlives_their_file(cli, tmp_path):
@@ -154,8 +154,8 @@ def test_output_reads_like_text(trained, source, tokens, text):
 
 
 def test_drafts_and_scores_are_shown(trained, cli):
-    assert [line[:10] for line in cli("generate", trained("vae-iterdec3"), "--drafts",
-                                      SENTENCE).out.splitlines()] == [f"decoder {k}:" for k in "123"]
+    lines = cli("generate", trained("vae-iterdec3"), "--drafts", SENTENCE).out.splitlines()
+    assert [line[:10] for line in lines] == [f"decoder {k}:" for k in "123"]
     assert float(cli("generate", trained("gcn"), SENTENCE, "--scores").out.split("\t")[0]) < 0
 
 
@@ -219,8 +219,8 @@ def test_a_closed_pipe_is_quiet():
 
 def test_a_wheel_works_beside_a_users_own_modules(tmp_path):
     modules = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["py-modules"]
-    assert set(modules) == {*paraphrase.MODULES.split(), "paraphrase"} == {path.stem
-                                                                           for path in ROOT.glob("*.py")} - {"test_all"}
+    assert set(modules) == {*paraphrase.MODULES.split(), "paraphrase"}
+    assert set(modules) == {path.stem for path in ROOT.glob("*.py")} - {"test_all"}
     source, site, home = (tmp_path / name for name in ("source", "site", "home"))
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "runs", "checks", "build"))
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "--no-index",
@@ -234,5 +234,5 @@ def test_a_wheel_works_beside_a_users_own_modules(tmp_path):
 
     for command in [site / "bin" / "paraphrase"], ["-m", "paraphrase"]:
         assert "BLEU" in python(*command, "score", "--hyp", "metrics.py", "--ref", "metrics.py").stdout
-    assert "metrics.py hides paraphrase's own module" in python("-c",
-                                                                "import paraphrase; paraphrase.load('run')").stderr
+    clash = python("-c", "import paraphrase; paraphrase.load('run')").stderr
+    assert "metrics.py hides paraphrase's own module" in clash

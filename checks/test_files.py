@@ -60,8 +60,8 @@ def test_pairs_survive_however_they_are_saved(read, seed):
     rows = [[text.translate(curly) for text in pair] for pair in pairs]
     if rng.random() < 0.5:
         yes, no = rng.choice([("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE")])
-        header, rows = ["ID", *header, "Label"], [[i + 7, *row, yes]
-                                                  for i, row in enumerate(rows)] + [[99, "not the", "same thing", no]]
+        header = ["ID", *header, "Label"]
+        rows = [[i + 7, *row, yes] for i, row in enumerate(rows)] + [[99, "not the", "same thing", no]]
     out, end, layout = io.StringIO(), rng.choice(["\n", "\r\n", "\r"]), rng.choice(["jsonl", "raw", "\t", ",", ";"])
     if layout == "jsonl":
         out.write("".join(json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False) + end for row in rows))
@@ -162,8 +162,8 @@ def test_mscocos_official_files_train_and_test(read, tmp_path):
     files = {"captions_val2014.json": coco([1]), "captions_train2014.json": coco([2, 3])}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    for corpus in read(zipped({f"annotations/{n}": t
-                               for n, t in files.items()})), corpora.read([str(tmp_path / n) for n in files]):
+    archive = zipped({f"annotations/{n}": t for n, t in files.items()})
+    for corpus in read(archive), corpora.read([str(tmp_path / n) for n in files]):
         assert {pair.image for pair in corpus.pairs} == {"2", "3"} and {pair.image for pair in corpus.test} == {"1"}
 
 

@@ -68,9 +68,8 @@ def test_random_corpora_agree_with_synonyms(wordnets):
         assert_agree(*random_corpus(seed), *wordnets)
 
 
-@pytest.mark.parametrize("hyp_length, ref_length, words",
-                         [(80, 0, 3), (80, 0, 60), (60, 0, 20), (80, 80, 40), (1, 80, 5),
-                                                           (3, 80, 5), (80, 4, 5), (30, 75, 30), (35, 0, 4)])
+@pytest.mark.parametrize("hyp_length, ref_length, words", [
+    (80, 0, 3), (80, 0, 60), (60, 0, 20), (80, 80, 40), (1, 80, 5), (3, 80, 5), (80, 4, 5), (30, 75, 30), (35, 0, 4)])
 def test_long_sentences_agree_where_ters_beam_and_cap_bite(hyp_length, ref_length, words):
     rng, vocabulary = random.Random(hyp_length + words), [f"w{i}" for i in range(words)]
     hyp = rng.choices(vocabulary, k=hyp_length)
@@ -157,8 +156,8 @@ def test_score_has_sacrebleus_defaults_and_only_a_line_end_ends_a_line(cli, tmp_
     (tmp_path / "r").write_bytes("\r\n".join(refs).encode("utf-16"))
     result = cli("score", "--hyp", "h", "--ref", "r", "--src", "h", "--json")
     scores = json.loads(result.out)
-    assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(hyps,
-                                                                 [refs]).score) and "--straight-quotes" in result.err
+    assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(hyps, [refs]).score)
+    assert "--straight-quotes" in result.err
     assert scores["self_bleu"] == pytest.approx(100) and scores["ibleu"] == pytest.approx(0.8 * scores["bleu"] - 20)
     assert scores["signature"].startswith("tok:13a|case:mixed|smooth:exp|nrefs:1|meteor:nltk-")
     scores = json.loads(cli("score", "--hyp", "h", "--ref", "r", "--json", "--tokenize", "none", "--lowercase").out)

@@ -31,8 +31,8 @@ from test_all import PAIRS, VOCABULARY, assert_same_function, batch_of, tiny
 def assert_same_weights(a, b):
     torch.testing.assert_close(*(runfolder.load_tensors(run / "latest.pt")["model"] for run in (a, b)), rtol=0, atol=0)
     torch.testing.assert_close(*(runfolder.load_tensors(run / "best.pt") for run in (a, b)), rtol=0, atol=0)
-    assert [entry | {"seconds": 0} for entry in runfolder.read_log(a)] == [entry | {"seconds": 0}
-                                                                           for entry in runfolder.read_log(b)]
+    log_a, log_b = ([entry | {"seconds": 0} for entry in runfolder.read_log(run)] for run in (a, b))
+    assert log_a == log_b
 
 
 @pytest.mark.parametrize("model", ["gcn", "vae-itervar"])
@@ -119,8 +119,8 @@ def test_a_full_disk_stops_with_the_weights_intact(run, cli, trained, monkeypatc
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", fsync)
-    assert "No space left" in cli("train", "--resume", "--out", run, "--epochs", 3,
-                                  status=2).err and not list(run.glob(".*"))
+    assert "No space left" in cli("train", "--resume", "--out", run, "--epochs", 3, status=2).err
+    assert not list(run.glob(".*"))
     assert_same_weights(run, trained("gcn"))
 
 
