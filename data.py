@@ -24,7 +24,6 @@ MARKS = ["<pad>", "<unk>", "<s>", "</s>"]
 NO_ARC, OTHER_ARC = range(2)  # the label of a root or of padding, and any label that training never saw
 POOL = 100  # batches whose sentences are sorted by length together
 STREAM = 50_000  # pairs that are held as Python objects at a time
-NEAR_COPY = "a training target too like its source (--max-overlap)"
 
 
 # Sentences, as a model sees them
@@ -72,27 +71,13 @@ def prepare(pairs: Sequence[Pair], s: Settings, dropped: Counter[str], limit: in
 
 
 def prepare_training(pairs: Sequence[Pair], s: Settings, dropped: Counter[str]) -> Iterator[Example]:
-    """The training examples. Neither option is in the papers: --both-ways adds each pair turned round, as a paraphrase
-    holds in both directions, and --max-overlap leaves out those that would teach a model to repeat its input."""
-    def chosen() -> Iterator[Example]:
-        turned = []
-        for example in prepare(pairs, s, dropped, s.train_size):
-            yield example
-            if s.both_ways:
-                turned.append(Pair(example.pair.target, example.pair.source))
-        yield from prepare(turned, s, dropped)
-
-    for example in chosen():
-        if s.max_overlap < 1 and overlap(example.source.words, example.target.words) > s.max_overlap:
-            dropped[NEAR_COPY] += 1
-        else:
-            yield example
-
-
-def overlap(source: list[str], target: list[str]) -> float:
-    """The share of the target's trigrams that the source has too."""
-    old, new = (list(zip(words, words[1:], words[2:], strict=False)) for words in (source, target))
-    return sum(trigram in old for trigram in new) / max(len(new), 1)
+    """The training examples. A paraphrase holds in both directions, so --both-ways adds each pair turned round."""
+    turned = []
+    for example in prepare(pairs, s, dropped, s.train_size):
+        yield example
+        if s.both_ways:
+            turned.append(Pair(example.pair.target, example.pair.source))
+    yield from prepare(turned, s, dropped)
 
 
 class Ragged:

@@ -39,6 +39,8 @@ def jobs(experiment: str, seeds: Sequence[int] = SEEDS) -> list[Job]:
         return Job(f"{name}-{seed}", "quora" if size else corpus, size | flags | {"seed": seed}, measures)
 
     best: dict[str, Any] = dict(preset="best", glove=True)
+    variants: dict[str, Any] = {model: dict(model=model) for model in MODELS if model not in ("rnn", "gcn")}
+    variants["gradient"] = dict(model="vae-iterdec2", draft_gradient=True)
     return {
         "gcn": [job(f"{size}-{model}", model=model, seed=seed, **{"preset": "paranmt"} if size == "paranmt" else {})
                 for size in SIZES for seed in seeds for model in ("rnn", "gcn")],
@@ -52,8 +54,8 @@ def jobs(experiment: str, seeds: Sequence[int] = SEEDS) -> list[Job]:
                  job("quora50k-copy", preset="best", both_ways=False, tie=False, embedding=256, embedding_std=1.0),
                  job("quora50k-tied", both_ways=False, **best),
                  job("quora50k-best", "beam", "names", "ranks", **best)],
-        "redecode": [job(f"{corpus}-{model}", *["leak"] * ("decoders" in MODELS[model]), model=model, glove=True)
-                     for corpus in ("quora", "coco") for model in MODELS if model not in ("rnn", "gcn")],
+        "redecode": [job(f"{corpus}-{name}", *["leak"] * ("decoders" in MODELS[flags["model"]]), glove=True, **flags)
+                     for corpus in ("quora", "coco") for name, flags in variants.items()],
         "refine": [job("quora40k-single", model="vae-iterdec2", decoders=1, epochs=8, glove=True),
                    *(job(f"quora40k-{name}", "refinement", "leak", model="vae-iterdec2", see_source=True, glove=True,
                          **flags) for name, flags in ATTEMPTS.items()),

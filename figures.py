@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from parsing import Sentence
 
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9",
-           "#555555"]  # told apart by colour-blind eyes
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#882255", "#999933"]
 WIDTH, HEIGHT = 400, 260  # of a chart's panel
 CELL, LETTER = 24, 8      # a heat map's cell, and a generous letter width
 Series = Mapping[str, Sequence[tuple[float, float]]]
@@ -99,8 +98,7 @@ def heat_map(rows: Sequence[str], columns: Sequence[str], weights: Matrix) -> st
     for i, (word, row) in enumerate(zip(rows, weights, strict=False)):
         parts.append(label(left - 6, top + CELL * i + 16, word, "end"))
         parts += [f'<rect x="{left + CELL * j}" y="{top + CELL * i}" width="{CELL}" height="{CELL}" stroke="#eee" '
-                  f'fill="{COLOURS[0]}" '
-                  f'fill-opacity="{weight:.3f}"><title>{weight:.2f}</title></rect>'
+                  f'fill="{COLOURS[0]}" fill-opacity="{weight:.3f}"><title>{weight:.2f}</title></rect>'
                   for j, weight in enumerate(row[:len(columns)])]
     return svg(left + CELL * len(columns) + top * 0.6, top + CELL * len(rows) + 4, parts)
 
@@ -111,9 +109,8 @@ def tree(source: "Sentence", gates: Matrix) -> str:
     tokens, heads, labels = source
     words = [{"text": token, "tag": "root" if heads[j] == j else "↓{:.2f} ↑{:.2f}".format(*gates[j])}
              for j, token in enumerate(tokens)]
-    arcs = [{"start": min(j, head), "end": max(j, head), "label": escape(labels[j]), "dir": "left"
-             if j < head else "right"}
-            for j, head in enumerate(heads) if head != j]
+    arcs = [{"start": min(j, head), "end": max(j, head), "label": escape(labels[j]),
+             "dir": "left" if j < head else "right"} for j, head in enumerate(heads) if head != j]
     options = {"distance": 105, "word_spacing": 25, "arrow_spacing": 8, "arrow_width": 8, "offset_x": 60,
                "compact": True}
     picture = displacy.render({"words": words, "arcs": arcs}, manual=True, jupyter=False, options=options)

@@ -26,8 +26,7 @@ PRESETS_A: dict[str, dict[str, Any]] = {
     "quora": {},  # the defaults below are this recipe
     "paranmt": dict(min_count=10, layers=2, evaluate_every=2000, patience=10),
     "best": dict(copy=True, tie=True, embedding=300, embedding_std=0.3, vocab_size=5000, residual=True,
-                 dropout=0.1, both_ways=True, max_overlap=0.5, learning_rate=3e-3, rate_decay=0.8, epochs=10,
-                 stop_on="ibleu"),
+                 dropout=0.1, both_ways=True, learning_rate=3e-3, rate_decay=0.85, epochs=10, stop_on="ibleu"),
 }
 PRESETS_B: dict[str, dict[str, Any]] = {
     "paper": dict(hidden=600, latent=1100, batch_size=32, learning_rate=5e-4, vocab_size=0, dropout=0.0, epochs=100),
@@ -54,7 +53,6 @@ class Settings:
                       choices=["random", "disjoint"])
     train_size: int = flag(0, "training pairs; 0 takes all")
     both_ways: bool = flag(False, "also train on each of those pairs from target to source")
-    max_overlap: float = flag(1.0, "skip training pairs where the source has a larger share of the target's trigrams")
     parser: str = flag("en_core_web_sm", "the spaCy pipeline that tokenises and parses")
     max_length: int = flag(30, "drop pairs with a side of more tokens", least=1, below=201)
     punctuation: bool = flag(True, "keep punctuation tokens")
@@ -87,6 +85,7 @@ class Settings:
     multisample: bool = flag(False, "add the loss of Eq. 5", paper="B")
     draft: str = flag("teacher", "what a decoder is fed while it drafts for the next one in training: the reference, "
                       "its best word, or a sampled one", paper="B", choices=["teacher", "free", "sampled"])
+    draft_gradient: bool = flag(False, "a decoder's loss also trains the one before (--draft teacher)", paper="B")
     see_source: bool = flag(False, "later decoders attend to the source too", paper="B")
     reread: str = flag("none", "a BiLSTM reads the draft, or both draft and source, for each later decoder", paper="B",
                        choices=["none", "draft", "both"])
@@ -134,7 +133,6 @@ def resolve(**given: Any) -> Settings:
             raise UserError(f"{flag_name(f.name)} must be at least {least}{limit}, not {value}.")
     for wrong, message in [
         (not 0 < s.rate_decay <= 1, "--rate-decay must be above 0 and at most 1."),
-        (s.max_overlap > 1, "--max-overlap is a share, from 0 to 1."),
         (s.model == "rnn" and s.gcn_layers > 0, "rnn has no GCN. Use --model gcn with --gcn-layers."),
         (s.model == "gcn" and s.gcn_layers == 0, "gcn needs a GCN layer. Use --model rnn for none."),
         (s.needs_trees and not s.punctuation, "a tree needs all its tokens. Leave out --no-punctuation."),

@@ -13,7 +13,7 @@ import torch.distributed as dist
 
 import runfolder
 from corpora import Pair
-from data import MARKS, NEAR_COPY, Dataset, Example, Examples, Vocabulary, prepare, prepare_training
+from data import MARKS, Dataset, Example, Examples, Vocabulary, prepare, prepare_training
 from fast import tune_process
 from generation import Paraphraser, pick_device
 from hyperparameters import Settings, flag_name, resolve
@@ -40,7 +40,7 @@ def train(flags: dict[str, Any], out: str | Path | None = None, resume: bool = F
     if saved and (changed := [name for name in parts if fingerprints[name] != saved["fingerprints"][name]]):
         raise UserError(f"{run} was trained on other data: its {' and '.join(changed)} pairs differ. "
                         "Give it the same --data.")
-    examples, seen, held_out, sizes = prepare_all(parts, s)
+    examples, seen, held_out = prepare_all(parts, s)
     del parts
     if RANK == 0:
         on_first_process(lambda: None)
@@ -51,6 +51,7 @@ def train(flags: dict[str, Any], out: str | Path | None = None, resume: bool = F
         paraphraser = first_weights(s, examples, where, flags)
     vocabulary = paraphraser.vocabulary
     trainer = Trainer(paraphraser, Dataset(examples, vocabulary))
+    sizes = {"train": len(examples) // (1 + s.both_ways)} | {name: len(pairs) for name, pairs in held_out.items()}
     weights = sum(weight.numel() for weight in paraphraser.model.parameters() if weight.requires_grad)
     note(f"Training {s.model} on {where.type} into {run}: {len(vocabulary):,} words, {weights:,} weights, "
          + ", ".join(f"{count:,} {name}" for name, count in sizes.items()) + " pairs")
@@ -103,10 +104,8 @@ def fingerprint(pairs: list[Pair]) -> str:
     return checksum.hexdigest()[:16]
 
 
-def prepare_all(parts: dict[str, list[Pair]], s: Settings
-                ) -> tuple[Examples, set[int], dict[str, list[Example]], dict[str, int]]:
-    """The training examples, a hash of each of their sources, the held-out pairs, and the number of pairs in each set.
-    Says what was dropped."""
+def prepare_all(parts: dict[str, list[Pair]], s: Settings) -> tuple[Examples, set[int], dict[str, list[Example]]]:
+    """The training examples, a hash of each training source, and the held-out pairs. Says what was dropped."""
     dropped: Counter[str] = Counter()
     examples, seen = Examples([]), set()
     for pair, source, target in prepare_training(parts["train"], s, dropped):
@@ -117,12 +116,10 @@ def prepare_all(parts: dict[str, list[Pair]], s: Settings
         note(f"  skipped {count:,}: {reason}")
     for name, pairs in ({"train": seen} | held_out).items():
         if not pairs:
-            raise UserError(f"no {name} pair is left. Give more pairs, or raise --max-length from {s.max_length}"
-                            + (" or --max-overlap." if dropped[NEAR_COPY] else "."))
-    count = (len(examples) + dropped[NEAR_COPY]) // (1 + s.both_ways)
-    if count < s.train_size:
+            raise UserError(f"no {name} pair is left. Give more pairs, or raise --max-length from {s.max_length}.")
+    if (count := len(examples) // (1 + s.both_ways)) < s.train_size:
         note(f"Only {count:,} training pairs are there, fewer than --train-size {s.train_size}.")
-    return examples, seen, held_out, {"train": count} | {name: len(pairs) for name, pairs in held_out.items()}
+    return examples, seen, held_out
 
 
 def first_weights(s: Settings, examples: Examples, device: torch.device, flags: dict[str, Any]) -> Paraphraser:

@@ -204,7 +204,9 @@ class ReDecode(nn.Module):
         vectors, losses = [], []
         for x, target in zip(batch.unpad(features).split(CHUNK), batch.unpad(batch.target).split(CHUNK), strict=True):
             p = self.decoders[i].output(x).softmax(-1)  # (CHUNK, V)
-            vectors.append(self.readers[i].project(p))
+            # The paper doesn't say whether gradients pass here. If they do, this decoder learns to signal the reference
+            # to the next one, and writes much worse itself.
+            vectors.append(self.readers[i].project(p if self.s.draft_gradient else p.detach()))
             losses.append(-(p.gather(1, target[:, None]) + 1e-30).log())
         m = torch.zeros_like(features).flatten(0, 1).index_copy(0, batch.places, torch.cat(vectors)).view_as(features)
         return (m, batch.target != PAD), torch.cat(losses)

@@ -28,8 +28,9 @@ PAPER_A_SHORT = {"rnn": (50.88, 23.14, 49.00, 27.78, 17.72, 11.89), "gcn": (51.3
 PAPER_B = {  # BLEU and TER on Quora, then on MSCOCO
     "vae-s": (16.55, 73.63, 4.44, 88.94), "vae-ref": (14.86, 67.12, 3.36, 84.20),
     "vae-var": (19.92, 70.01, 4.70, 88.73),
-    "vae-iterdec2": (54.19, 32.50, 84.64, 7.20), "vae-itervar": (54.95, 30.45, 87.71, 5.80),
-    "vae-iterdec3": (61.23, 26.86, 77.84, 11.85), "redecode": (None,) * 4}
+    "vae-iterdec2": (54.19, 32.50, 84.64, 7.20), "gradient": (54.19, 32.50, 84.64, 7.20),
+    "vae-itervar": (54.95, 30.45, 87.71, 5.80), "vae-iterdec3": (61.23, 26.86, 77.84, 11.85), "redecode": (None,) * 4}
+NAMES = {"gradient": "vae-iterdec2 --draft-gradient"}
 PAPER_B_DRAFT = {"quora": (22.12, 67.12, 23.19, 68.52), "coco": (8.09, 79.52, 8.02, 79.65)}  # its Table 5
 BLEUS = {"bleu": "BLEU", "self_bleu": "self-BLEU", "ibleu": "iBLEU"}
 
@@ -125,20 +126,20 @@ def redecode(records: Records, seeds: Sequence[int]) -> str:
     for i, corpus in enumerate(PAPER_B_DRAFT):
         runs = {model: records.get(f"{corpus}-{model}-{seeds[0]}") for model in PAPER_B}
         keys = ["bleu", "ter", "meteor", "ibleu"]
-        table_2 += [[corpus, model, look(run, "settings", "epochs"), *cells(look(run, "test", "model"), keys),
+        table_2 += [[corpus, NAMES.get(model, model), *cells(look(run, "test", "model"), keys),
                      look(run, "leak", "bleu"), look(run, "leak", "ter"), *PAPER_B[model][2 * i:2 * i + 2]]
                     for model, run in runs.items()]
         copy = look(next(filter(None, runs.values()), None), "test", "copy")
-        table_2.append([corpus, COPY, None, *cells(copy, keys)])
-        table_5 += [[corpus, title, *cells(look(runs["vae-iterdec2"], "test", key, 0), keys[:2]),
-                     *PAPER_B_DRAFT[corpus][j:j + 2]]
+        table_2.append([corpus, COPY, *cells(copy, keys)])
+        table_5 += [[corpus, NAMES.get(model, model), title, *cells(look(runs[model], "test", key, 0), keys[:2]),
+                     *PAPER_B_DRAFT[corpus][j:j + 2]] for model in ("vae-iterdec2", "gradient")
                     for title, key, j in [("decoder 1 against the reference", "decoders", 0),
                                           ("decoder 2 against decoder 1", "against_previous", 2)]]
-    return (table(["corpus", "model", "epochs", "BLEU", "TER", "METEOR", "iBLEU", "LEAKED BLEU", "LEAKED TER",
+    return (table(["corpus", "model", "BLEU", "TER", "METEOR", "iBLEU", "LEAKED BLEU", "LEAKED TER",
                    "paper's BLEU", "paper's TER"], table_2)
             + "\n\nLEAKED: the earlier decoders were fed the reference. "
               "These columns are a diagnostic, not a result.\n\n"
-            + table(["corpus", "vae-iterdec2", "BLEU", "TER", "paper's BLEU", "paper's TER"], table_5))
+            + table(["corpus", "model", "scored", "BLEU", "TER", "paper's BLEU", "paper's TER"], table_5))
 
 
 def refine(records: Records, seeds: Sequence[int]) -> str:

@@ -284,6 +284,13 @@ def test_gradients_reach_every_weight_of_every_decoder(model):
                for name, weight in model.named_parameters() if ".gcn." not in name)  # some labels are unused
 
 
+@pytest.mark.parametrize("through", [False, True])
+def test_only_with_draft_gradient_does_decoder_2_train_decoder_1(through):
+    model = tiny("vae-iterdec2", draft_gradient=through).model
+    model(batch_of(PAIRS))[1]["ce2"].backward()
+    assert (model.decoders[0].output.weight.grad is not None) == through
+
+
 def test_the_loss_is_equations_4_and_5():
     loss, parts = tiny("vae-itervar").model(batch_of(PAIRS))
     torch.testing.assert_close(loss, (parts["ce1"] + parts["ce2"]) / 2 + parts["kl"] + parts["multisample"])

@@ -19,7 +19,7 @@ import paraphrase
 import parsing
 import runfolder
 from corpora import Pair
-from data import NEAR_COPY, prepare_training
+from data import prepare_training
 from generation import Output
 from hyperparameters import MODELS, resolve
 from storage import wording
@@ -111,15 +111,9 @@ def test_both_ways_turns_round_the_chosen_training_pairs_and_no_others():
     assert all(len(e.source.heads) == len(e.source.words) for e in examples)
 
 
-def test_max_overlap_skips_and_counts_near_copies():
-    pairs, dropped = [Pair("a b c d e", "a b c d f"), Pair("a b c d e", "a b c f e"), Pair("a b", "a b")], Counter()
-    assert [e.pair for e in prepare_training(pairs, resolve(max_overlap=0.5), dropped)] == pairs[1:]
-    assert dropped == {NEAR_COPY: 1}
-
-
 def test_the_best_preset_decays_its_rate_and_counts_the_pairs_it_was_given(trained):
     best, plain = trained("gcn", "--preset", "best"), trained("gcn")
-    assert [entry["rate"] for entry in runfolder.read_log(best)] == pytest.approx([0.01, 0.008])
+    assert [entry["rate"] for entry in runfolder.read_log(best)] == pytest.approx([0.01, 0.0085])
     assert runfolder.read_run(best)[1]["sizes"] == runfolder.read_run(plain)[1]["sizes"]
 
 
