@@ -31,7 +31,9 @@ PRESETS_A: dict[str, dict[str, Any]] = {
 PRESETS_B: dict[str, dict[str, Any]] = {
     "paper": dict(hidden=600, latent=1100, batch_size=32, learning_rate=5e-4, vocab_size=0, dropout=0.0, epochs=100),
 }
-TOY_EPOCHS = {"A": 12, "B": 8}  # for each paper: enough for the built-in corpus, and at most about two minutes
+# For the built-in corpus, by model or paper: about two minutes at most. A decoder learns only after the one before it.
+TOY: dict[str, dict[str, Any]] = {"A": dict(epochs=12), "B": dict(epochs=8),
+                                  "vae-iterdec3": dict(epochs=18, patience=18)}
 
 
 def flag(default: Any, help: str, *, paper: str = "AB", choices: Any = None, least: float = 0,
@@ -122,7 +124,7 @@ def resolve(**given: Any) -> Settings:
     presets = PRESETS_A if asked.paper == "A" else PRESETS_B
     if asked.preset and asked.preset not in presets:
         raise UserError(f"{asked.model} has no preset {asked.preset}. Choose from: {' '.join(presets)}")
-    toy: dict[str, Any] = dict(epochs=TOY_EPOCHS[asked.paper]) if asked.data == ("toy",) else {}
+    toy = TOY.get(asked.model, TOY[asked.paper]) if asked.data == ("toy",) else {}
     s = Settings(**MODELS[asked.model] | presets.get(asked.preset, {}) | toy | given)
     for f in fields(s):
         value, least, below = getattr(s, f.name), f.metadata["least"], f.metadata["below"]
