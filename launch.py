@@ -42,6 +42,9 @@ def train(flags: dict[str, Any], out: str | Path | None = None, resume: bool = F
                         "Give it the same --data.")
     examples, seen, held_out = prepare_all(parts, s)
     del parts
+    sizes = {"train": len(examples) // (1 + s.both_ways)} | {name: len(pairs) for name, pairs in held_out.items()}
+    if sizes["train"] < s.train_size:
+        note(f"Only {sizes['train']:,} training pairs are there, fewer than --train-size {s.train_size}.")
     if RANK == 0:
         on_first_process(lambda: None)
 
@@ -51,7 +54,6 @@ def train(flags: dict[str, Any], out: str | Path | None = None, resume: bool = F
         paraphraser = first_weights(s, examples, where, flags)
     vocabulary = paraphraser.vocabulary
     trainer = Trainer(paraphraser, Dataset(examples, vocabulary))
-    sizes = {"train": len(examples) // (1 + s.both_ways)} | {name: len(pairs) for name, pairs in held_out.items()}
     weights = sum(weight.numel() for weight in paraphraser.model.parameters() if weight.requires_grad)
     note(f"Training {s.model} on {where.type} into {run}: {len(vocabulary):,} words, {weights:,} weights, "
          + ", ".join(f"{count:,} {name}" for name, count in sizes.items()) + " pairs")
@@ -117,8 +119,6 @@ def prepare_all(parts: dict[str, list[Pair]], s: Settings) -> tuple[Examples, se
     for name, pairs in ({"train": seen} | held_out).items():
         if not pairs:
             raise UserError(f"no {name} pair is left. Give more pairs, or raise --max-length from {s.max_length}.")
-    if (count := len(examples) // (1 + s.both_ways)) < s.train_size:
-        note(f"Only {count:,} training pairs are there, fewer than --train-size {s.train_size}.")
     return examples, seen, held_out
 
 
