@@ -7,6 +7,7 @@ results_tables.py makes the tables from records alone.
 import json
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,17 +65,17 @@ def jobs(experiment: str, seeds: Sequence[int] = SEEDS) -> list[Job]:
     }[experiment]
 
 
-def measures(run: Path, seed: int) -> dict[str, Callable[[], Any]]:
-    return {"test": lambda: evaluation.evaluate(run, save=True),
-            "dev": lambda: {key: value for key, value in evaluation.evaluate(run, "dev").items()
-                            if key not in ("unseen", "short")},
-            "beam": lambda: evaluation.evaluate(run, beam=measurements.BEAM)["model"],
-            "leak": lambda: evaluation.evaluate(run, leak_reference=True)["leaked"],
+def measures(run: Path, seed: int, device: str = "auto") -> dict[str, Callable[[], Any]]:
+    evaluate = partial(evaluation.evaluate, run, device=device)
+    return {"test": lambda: evaluate(save=True),
+            "dev": lambda: {key: value for key, value in evaluate("dev").items() if key not in ("unseen", "short")},
+            "beam": lambda: evaluate(beam=measurements.BEAM)["model"],
+            "leak": lambda: evaluate(leak_reference=True)["leaked"],
             "nearest": lambda: measurements.nearest_source(run),
-            "names": lambda: measurements.names(run),
-            "ranks": lambda: measurements.ranks(run),
-            "diversity": lambda: measurements.diversity(run),
-            "refinement": lambda: measurements.refinement(run, run.with_name(f"quora40k-single-{seed}"))}
+            "names": lambda: measurements.names(run, device=device),
+            "ranks": lambda: measurements.ranks(run, device),
+            "diversity": lambda: measurements.diversity(run, device=device),
+            "refinement": lambda: measurements.refinement(run, run.with_name(f"quora40k-single-{seed}"), device)}
 
 
 def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove: str, seeds: Sequence[int] | None,
@@ -109,7 +110,7 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
             flags["glove"] = str(downloads.fetch("glove"))
         run = launch.train(flags, out / job.name, resume=True, device=device)
         record |= describe(run)
-        for name, measure in measures(run, seeds[0]).items():
+        for name, measure in measures(run, seeds[0], device).items():
             if name in ("test", "dev", *job.measures) and name not in record:
                 record[name] = measure()
                 write_record(results / f"{job.name}.json", record)

@@ -24,8 +24,8 @@ BEAM = 5
 NAMED_QUESTIONS = 200
 
 
-def opened(run: Path, part: str = "test") -> tuple[Paraphraser, list[Example]]:
-    paraphraser = Paraphraser.load(run)
+def opened(run: Path, part: str = "test", device: str = "auto") -> tuple[Paraphraser, list[Example]]:
+    paraphraser = Paraphraser.load(run, device)
     return paraphraser, parse_all(held_out(run, part), paraphraser.settings)
 
 
@@ -35,18 +35,18 @@ def bleus(hyps: list[Tokens], examples: list[Example]) -> dict[str, float]:
     return dict(bleu=bleu, self_bleu=self_bleu, ibleu=metrics.ibleu(bleu, self_bleu))
 
 
-def ranks(run: Path) -> dict[str, Any]:
+def ranks(run: Path, device: str = "auto") -> dict[str, Any]:
     """`generate -n 5 --novel` on the test sources: how many get five sentences, and the scores at each rank."""
-    paraphraser, examples = opened(run)
+    paraphraser, examples = opened(run, "test", device)
     found = paraphraser.paraphrases([example.pair.source for example in examples], n=BEAM, novel=True)
     return dict(full=100 * fmean(len(options) == BEAM for options in found),
                 ranks=[bleus([options[k].tokens if k < len(options) else [] for options in found], examples)
                        for k in range(BEAM)])
 
 
-def names(run: Path, part: str = "test") -> dict[str, Any]:
+def names(run: Path, part: str = "test", device: str = "auto") -> dict[str, Any]:
     """`generate --novel` on the first questions with a name that the vocabulary lacks."""
-    paraphraser, examples = opened(run, part)
+    paraphraser, examples = opened(run, part, device)
     questions = [(example.pair.source, unknown) for example in examples
                  if (unknown := paraphraser.unknown_names(example.source))][:NAMED_QUESTIONS]
     found = paraphraser.paraphrases([text for text, _ in questions], novel=True)
@@ -75,9 +75,9 @@ def nearest_source(run: Path) -> dict[str, float]:
     return bleus([train[(overlap(example.source.words) / norms).argmax()].target.words for example in test], test)
 
 
-def diversity(run: Path, draws: int = 5) -> dict[str, float]:
+def diversity(run: Path, draws: int = 5, device: str = "auto") -> dict[str, float]:
     """What MultiSample is for: how much greedy outputs vary over draws of z, as a mean over development sources."""
-    paraphraser, examples = opened(run, "dev")
+    paraphraser, examples = opened(run, "dev", device)
     torch.manual_seed(0)
     rounds = [[found[0].tokens for found in paraphraser.decode([e.source for e in examples], sample_z=True)]
               for _ in range(draws)]
@@ -87,9 +87,9 @@ def diversity(run: Path, draws: int = 5) -> dict[str, float]:
                 **{f"distinct{n}": fmean(metrics.distinct(hyps, n) for hyps in samples) for n in (1, 2)})
 
 
-def refinement(run: Path, single: Path) -> dict[str, Any]:
+def refinement(run: Path, single: Path, device: str = "auto") -> dict[str, Any]:
     """Does the last decoder beat the first, and a single decoder? And does it need the draft, or will any other do?"""
-    paraphraser, examples = opened(run)
+    paraphraser, examples = opened(run, "test", device)
     drafts = [found[0].drafts for found in paraphraser.decode([example.source for example in examples])]
     first, last = [d[0] for d in drafts], [d[-1] for d in drafts]
     refs = [[example.target.words] for example in examples]

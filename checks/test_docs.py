@@ -11,6 +11,7 @@ import torch
 from conftest import ROOT, TINY
 
 import experiments
+import generation
 import metrics
 import paraphrase
 import redecode
@@ -69,12 +70,16 @@ def test_each_record_is_of_the_run_that_reproduce_would_train():
 @pytest.mark.parametrize("experiment, only", [("gcn", "quora50k*"), ("syntax", "*shuffled*"), ("memory", "*gcn-dis*"),
                                               ("best", "*best*"), ("redecode", "quora-vae-iterdec2*"),
                                               ("refine", "*single* *shared* *plain*")])
-def test_reproduce_trains_what_is_missing_and_skips_what_is_finished(cli, pairs_file, tmp_path, experiment, only):
+def test_reproduce_trains_what_is_missing_and_skips_what_is_finished(cli, pairs_file, tmp_path, experiment, only,
+                                                                     monkeypatch):
+    asked = set()
+    monkeypatch.setattr(generation, "pick_device", lambda name: asked.add(name) or torch.device("cpu"))
     (tmp_path / "pairs").write_text("".join(pairs_file.read_text().splitlines(keepends=True)[:60]))
     (tmp_path / "vectors").write_text("the 1 2 3 4\n")
     command = ["reproduce", experiment, "--data", "pairs", "--glove", "vectors", "--seeds", 7, "--only", *only.split()]
     assert "hours" in cli(*command, "--dry-run").err and not (tmp_path / "runs").exists()
-    first, again = cli(*command, "--epochs", 1), cli(*command, "--epochs", 1)
+    first, again = cli(*command, "--epochs", 1, "--device", "cpu"), cli(*command, "--epochs", 1)
+    assert asked == {"cpu"}  # the scoring obeys --device too
     assert "Training" in first.err and "Training" not in again.err
     assert "not run" in first.out
     assert first.out == again.out == (tmp_path / f"runs/results/{experiment}.md").read_text("utf-8")
