@@ -35,7 +35,8 @@ class Example(NamedTuple):
 
 
 def view(sentence: Sentence, s: Settings) -> Sentence:
-    if not s.punctuation:  # paper B
+    """Paper B drops punctuation, and the tree with it. Paper A keeps both."""
+    if not s.punctuation:
         return Sentence(without_punctuation(sentence.tokens))
     return shuffle_tree(sentence) if s.edges == "shuffled" and sentence.heads else sentence
 
@@ -79,6 +80,8 @@ def prepare_training(pairs: Sequence[Pair], s: Settings, dropped: Counter[str]) 
             turned.append(Pair(example.pair.target, example.pair.source))
     yield from prepare(turned, s, dropped)
 
+
+# Compact storage. Skip this on a first reading: `Examples` is a list of (source, target) in little memory
 
 class Ragged:
     """Many lists of symbols in one flat array, at four bytes a symbol. Millions of sentences fit that way."""

@@ -120,8 +120,7 @@ def bleu_by_length(hyps: list[Tokens], refs: list[list[Tokens]], sources: list[T
 @torch.no_grad()
 def diagnose(paraphraser: Paraphraser, examples: list[Example], start: Callable[[Batch], list[Tensor]],
              how: Search) -> list[Tokens]:
-    """Outputs from a first state that `start` makes from the whole batch, REFERENCE INCLUDED.
-    Never used for generating."""
+    """Not for generating: outputs from a first state that `start` makes from the whole batch, REFERENCE INCLUDED."""
     dataset = Dataset(Examples((example.source, example.target.tokens) for example in examples), paraphraser.vocabulary)
     outputs: list[Tokens] = [[] for _ in examples]
     for rows in search_batches(dataset, how):

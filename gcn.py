@@ -43,7 +43,11 @@ class SyntacticGCN(nn.Module):
         return torch.sigmoid(logit) * value  # Eq. 4 is the gate
 
     def literal(self, h: Tensor, A: Tensor, labels: Tensor) -> Tensor:
-        """Eq. 5 as it is written, label by label. Read this first: `forward` computes the same, faster."""
+        """Eq. 5 as it is written, label by label. Read this first: `forward` computes the same, faster.
+
+        A[b, u, v] is 1 where word u is the head of word v, and labels[b, v] is that arc's label. So A.mT @ x brings
+        each word its head's vector, and A @ x the sum of its dependents' vectors.
+        """
         total = self.message(self.loop(h))                             # (B, J, D)
         for label, (down, up) in enumerate(zip(self.down, self.up, strict=True)):
             arcs = A * (labels.to(A.device) == label)[:, None, :]      # (B, J, J) the arcs with this label
@@ -144,6 +148,7 @@ class Seq2Seq(nn.Module):
         self.pointer = Pointer(3 * s.hidden + s.embedding) if s.copy else None
 
     def encode(self, source: Source) -> tuple[list[Tensor], list[Tensor]]:
+        """The decoder's first states, and the memory that it attends to: keys, vectors, and which are words."""
         h, last = self.encoder(source)
         return list(torch.tanh(self.decoder.bridge(last))), [self.decoder.attention.key(h), h, source.words != PAD]
 

@@ -104,8 +104,7 @@ def rouge_l(hyp: Tokens, ref: Tokens) -> float:
 # TER (Snover et al. 2006)
 
 def edit_table(hyp: Tokens, ref: Tokens, known: Sequence[list[float]] = ()) -> list[list[float]]:
-    """table[i][j] edits turn hyp[:i] into ref[:j].
-    Only a beam around the diagonal is filled, after any `known` rows."""
+    """table[i][j] edits turn hyp[:i] into ref[:j]. After any `known` rows, only a beam on the diagonal is filled."""
     table: list[list[float]] = list(known) or [list(range(len(ref) + 1))]
     slope = len(ref) / max(len(hyp), 1)
     beam = math.ceil(slope / 2 + TER_BEAM) if slope / 2 > TER_BEAM else TER_BEAM

@@ -73,7 +73,8 @@ class Decoder(nn.Module):
 
     def __init__(self, s: Settings, V: int, first: bool) -> None:
         super().__init__()
-        H, memories = s.hidden, s.attention + (s.see_source and not first)
+        H = s.hidden
+        memories = s.attention + (s.see_source and not first)  # one in the paper: the source, or the draft before
         self.lstm = nn.LSTM(s.embedding + s.latent, H, s.layers, batch_first=True)
         self.attentions = nn.ModuleList(LuongAttention(H) for _ in range(memories))
         self.combine, self.dropout, self.output = nn.Linear((1 + memories) * H, H), Dropout(s.dropout), nn.Linear(H, V)
@@ -83,7 +84,8 @@ class Decoder(nn.Module):
         s, state = self.lstm(beside(y, z), state)  # (B, I, H)
         looks = [attention(s, *memory) for attention, memory in zip(self.attentions, memories, strict=True)]
         x = torch.tanh(self.combine(self.dropout(torch.cat([s, *(context for context, _ in looks)], -1))))
-        return x, looks[0][1] if looks else s[..., :0], state
+        alpha = looks[0][1] if looks else s[..., :0]  # (B, I, M), where M is 0 without attention
+        return x, alpha, state
 
 
 def beside(y: Tensor, z: Tensor) -> Tensor:
@@ -169,7 +171,7 @@ class ReDecode(nn.Module):
         for i, decoder in enumerate(self.decoders):
             features, _, _ = decoder(y, z, memories, state)            # (B, I, H) always by teacher forcing
             is_last = i == s.decoders - 1
-            if s.draft == "teacher" and not is_last:
+            if s.draft == "teacher" and not is_last:                   # one softmax gives both the draft and the loss
                 draft, losses = self.teacher_draft(i, features, batch)
             else:
                 losses = word_losses(decoder.output, batch.unpad(features), batch.unpad(batch.target))

@@ -58,8 +58,7 @@ def read_splits(s: Settings) -> dict[str, list[Pair]]:
     note(corpus.summary())
     if len(corpus.pairs) < LEAST_PAIRS:
         raise UserError(f"{corpus.name} has {len(corpus.pairs)} pairs, too few to train on. "
-                        f"The least is {LEAST_PAIRS}, "
-                        "and a useful model needs tens of thousands.")
+                        f"The least is {LEAST_PAIRS}, and a useful model needs tens of thousands.")
     given = {"test": corpus.test} if corpus.test else {}
     for name, paths in (("dev", s.dev), ("test", s.test)):
         if paths:
