@@ -3,8 +3,10 @@
 Run as a script, this rewrites the generated tables of docs/results.md from results/.
 """
 
+import math
 import re
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -76,14 +78,39 @@ def gcn(records: Records, seeds: Sequence[int]) -> str:
         rows += [[f"{model}, the paper, Quora150K", *scores],
                  [f"{model}, ours, {SIZES[size]}", *short(runs[size][model], "model")]]
     rows.append([COPY, *short(runs[size]["gcn"], "copy")])
-    return "\n\n".join([ours, theirs,
-                        table(["at most 15 tokens", "METEOR", "BLEU", *(f"{n}-gram" for n in range(1, 5))], rows)])
+    table_2 = table(["at most 15 tokens", "METEOR", "BLEU", *(f"{n}-gram" for n in range(1, 5))], rows)
+    return "\n\n".join([ours, theirs, table_2, lead_by_length(runs), stops(records, seeds, ["rnn", "gcn"])])
+
+
+def lead_by_length(runs: Mapping[str, Mapping[str, list[Any]]]) -> str:
+    """What section 6.3 reads from Figure 2, here on the test set, which has five times the pairs."""
+    rows, buckets = [], {}
+    for size, groups in runs.items():
+        if all(groups.values()):
+            buckets = {bucket: row["pairs"] for bucket, row in groups["gcn"][0]["by_length"].items()}
+            gcn, rnn = ({b: fmean(run["by_length"][b]["model"] for run in groups[model]) for b in buckets if buckets[b]}
+                        for model in ("gcn", "rnn"))
+            rows += [[SIZES[size], *(f"{gcn[b] - rnn[b]:+.2f}" if b in gcn else None for b in buckets)],
+                     ["test pairs", *buckets.values()]]
+    return table(["gcn's BLEU minus rnn's, by source tokens", *buckets], rows or [["not run"]])
+
+
+def stops(records: Records, seeds: Sequence[int], models: Sequence[str]) -> str:
+    """Each run by itself. Early stopping reads a noisy score, so runs of one model can stop far apart."""
+    rows = []
+    for size, model, seed in product(SIZES, models, seeds):
+        if run := records.get(name := f"{size}-{model}-{seed}"):
+            kept = max(run["log"], key=lambda entry: entry["bleu"])
+            halvings = round(math.log2(run["settings"]["learning_rate"] / kept["rate"]))
+            rows.append([name, f"{run['sizes']['train']:,}", f"{kept['epoch']:g}", halvings,
+                         f"{kept['dev']['ce']:.3f}", *cells(look(run, "test", "model"))])
+    return table(["run", "pairs", "epoch kept", "rate halvings", "dev loss per word", *BLEUS.values()], rows)
 
 
 def syntax(records: Records, seeds: Sequence[int]) -> str:
-    return table_1({"Quora50K": {title: over_seeds(records, f"quora50k-{name}", seeds)
-                                 for name, title in [("gcn", "gcn"), ("shuffled", "gcn --edges shuffled"),
-                                                     ("rnn", "rnn")]}})
+    groups = {title: over_seeds(records, f"quora50k-{name}", seeds)
+              for name, title in [("gcn", "gcn"), ("shuffled", "gcn --edges shuffled"), ("rnn", "rnn")]}
+    return table_1({"Quora50K": groups}) + "\n\n" + stops(records, seeds, ["shuffled"])
 
 
 def memory(records: Records, seeds: Sequence[int]) -> str:

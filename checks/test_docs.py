@@ -58,6 +58,16 @@ def test_the_published_tables_are_those_of_the_records():
     assert set(re.findall(r"<!-- (\w+) -->", page)) == {*results_tables.TABLES, "end"}
 
 
+def test_the_lead_by_length_is_a_difference_of_means_and_skips_an_empty_bucket():
+    def runs(*scores):
+        return [{"by_length": {"1-5": dict(pairs=7, model=x), "26+": dict(pairs=0, model=None)}} for x in scores]
+
+    table = results_tables.lead_by_length({"quora50k": dict(rnn=runs(20, 22), gcn=runs(23.5)),
+                                           "paranmt": dict(rnn=runs(20), gcn=[])})
+    assert [re.findall(r"[^| ]+", row) for row in table.splitlines()[2:]] == [["Quora50K", "+2.50", "-"],
+                                                                              ["test", "pairs", "7", "0"]]
+
+
 def test_each_record_is_of_the_run_that_reproduce_would_train():
     jobs = {job.name: job for experiment in results_tables.TABLES for job in experiments.jobs(experiment)}
     for name, record in results_tables.read_records(ROOT / "results").items():
