@@ -23,7 +23,7 @@ from storage import UserError, note, write_text
 
 SEEDS = range(42, 47)
 # For the estimate: a corpus's training pairs, the epochs until paper A's recipe stops, and pairs a minute on two cores.
-PAIRS, EPOCHS, RATE = {"quora": 110_000, "coco": 70_000, "paranmt": 2_300_000}, 18, 28_000
+PAIRS, EPOCHS, RATE = {"quora": 110_000, "coco": 70_000, "paranmt": 2_300_000}, 24, 28_000
 
 
 class Job(NamedTuple):

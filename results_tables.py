@@ -104,7 +104,8 @@ def stops(records: Records, seeds: Sequence[int], models: Sequence[str]) -> str:
             halvings = round(math.log2(run["settings"]["learning_rate"] / kept["rate"]))
             rows.append([name, f"{run['sizes']['train']:,}", f"{kept['epoch']:g}", halvings,
                          f"{kept['dev']['ce']:.3f}", *cells(look(run, "test", "model"))])
-    return table(["run", "pairs", "epoch kept", "rate halvings", "dev loss per word", *BLEUS.values()], rows)
+    return table(["run", "pairs", "epoch kept", "rate halvings", "dev loss per word", *BLEUS.values()],
+                 rows or [["not run"]])
 
 
 def syntax(records: Records, seeds: Sequence[int]) -> str:
@@ -118,7 +119,7 @@ def memory(records: Records, seeds: Sequence[int]) -> str:
     for split, suffix in ("random", ""), ("disjoint", "-disjoint"):
         paper, best = (records.get(f"quora50k-{name}{suffix}-{seeds[0]}") for name in ("gcn", "best"))
         systems = {"gcn": look(paper, "test", "model"), "gcn --preset best, beam 5": look(best, "beam"),
-                   "nearest training source": look(paper, "nearest"), COPY: look(paper, "test", "copy")}
+                   "nearest training source": look(paper, "nearest"), COPY: look(paper or best, "test", "copy")}
         rows += [[split, name, *cells(scores)] for name, scores in systems.items()]
         if unseen := look(paper, "test", "unseen") if split == "random" else None:
             share = f"random, the {unseen['pairs'] / look(paper, 'test', 'pairs'):.0%} of sources not in training"
