@@ -155,15 +155,15 @@ def redecode(records: Records, seeds: Sequence[int]) -> str:
         runs = {model: records.get(f"{corpus}-{model}-{seeds[0]}") for model in PAPER_B}
         keys = ["bleu", "ter", "meteor", "ibleu"]
         table_2 += [[corpus, NAMES.get(model, model), *cells(look(run, "test", "model"), keys),
-                     look(run, "leak", "bleu"), look(run, "leak", "ter"), *PAPER_B[model][2 * i:2 * i + 2]]
-                    for model, run in runs.items()]
+                     look(run, "test", "decoders", 0, "bleu"), look(run, "leak", "bleu"), look(run, "leak", "ter"),
+                     *PAPER_B[model][2 * i:2 * i + 2]] for model, run in runs.items()]
         copy = look(next(filter(None, runs.values()), None), "test", "copy")
         table_2.append([corpus, COPY, *cells(copy, keys)])
         table_5 += [[corpus, NAMES.get(model, model), title, *cells(look(runs[model], "test", key, 0), keys[:2]),
                      *PAPER_B_DRAFT[corpus][j:j + 2]] for model in ("vae-iterdec2", "gradient")
                     for title, key, j in [("decoder 1 against the reference", "decoders", 0),
                                           ("decoder 2 against decoder 1", "against_previous", 2)]]
-    return (table(["corpus", "model", "BLEU", "TER", "METEOR", "iBLEU", "LEAKED BLEU", "LEAKED TER",
+    return (table(["corpus", "model", "BLEU", "TER", "METEOR", "iBLEU", "decoder 1's BLEU", "LEAKED BLEU", "LEAKED TER",
                    "paper's BLEU", "paper's TER"], table_2)
             + "\n\nLEAKED: the earlier decoders were fed the reference. "
               "These columns are a diagnostic, not a result.\n\n"
