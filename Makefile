@@ -9,7 +9,7 @@ demo: .venv/requirements
 		"How can I fix the old bike in the garden?" "Why did the farmer hide the clock?"
 
 test: .venv/requirements-dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 lint: .venv/requirements-dev
 	$(BIN)/ruff check .
