@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from html import escape
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def ticks(values: Sequence[float]) -> list[float]:
 
 
 def panel(title: str, x_title: str, series: Series, x_names: Sequence[str] = ()) -> str:
-    """A line chart. With `x_names`, x counts categories from 0."""
+    """A line chart. With `x_names`, x counts categories from 0. An empty series only keeps its colour free."""
     points = [point for line in series.values() for point in line]
     xs = range(len(x_names)) if x_names else ticks([x for x, _ in points])
     ys = ticks([y for _, y in points])
@@ -59,8 +60,9 @@ def panel(title: str, x_title: str, series: Series, x_names: Sequence[str] = ())
     for y in ys:
         parts += [f'<path d="M{left} {at(0, y)[1]}H{right}" stroke="#ddd"/>',
                   label(left - 8, at(0, y)[1] + 4, f"{y:g}", "end")]
-    for i, (name, line) in enumerate(series.items()):
-        colour, spots = COLOURS[i % len(COLOURS)], [at(*point) for point in line]
+    drawn = [(name, line, colour) for (name, line), colour in zip(series.items(), cycle(COLOURS)) if line]
+    for i, (name, line, colour) in enumerate(drawn):
+        spots = [at(*point) for point in line]
         path = " ".join(f"{x},{y}" for x, y in spots)
         parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
         parts += [f'<circle cx="{x}" cy="{y}" r="2.5" fill="{colour}"/>' for x, y in spots]

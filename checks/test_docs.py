@@ -98,6 +98,13 @@ def test_reproduce_trains_what_is_missing_and_skips_what_is_finished(cli, pairs_
     assert "other --epochs" in cli(*command, "--epochs", 2, status=2).err
 
 
+def test_a_missing_run_changes_no_colour_in_the_figure():
+    records = {name: runfolder.read_json(ROOT / f"results/{name}.json")
+               for name in ("quora50k-rnn-42", "quora50k-gcn-42", "quora100k-rnn-42")}
+    legends = re.findall(r'fill="(#\w+)"[^>]*>(rnn|gcn|copy the input)<', results_tables.figure("gcn", records, [42]))
+    assert len(legends) == 5 and len(set(legends)) == 3
+
+
 # The labs' exercises. These check the solutions page, or with --answers FILE a student's own functions.
 
 @pytest.fixture
