@@ -209,9 +209,9 @@ def figure(experiment: str, records: Records, seeds: Sequence[int]) -> str:
                 for name in names if (found := over_seeds(records, f"{corpus}-{name}", seeds, "dev"))}
         if runs:
             buckets = next(iter(runs.values()))[0]
-            rows = {name: {b: fmean(run[b]["model"] for run in runs[name])
-                           if name in runs and runs[name][0][b]["pairs"] else None
-                           for b in buckets} for name in names}  # all names, so that each has one colour in every panel
+            rows = {name: dict.fromkeys(buckets) for name in names}  # a missing run keeps its place, and so its colour
+            rows |= {name: {b: fmean(run[b]["model"] for run in found) if found[0][b]["pairs"] else None
+                            for b in buckets} for name, found in runs.items()}
             panels.append(figures.by_length(f"Development BLEU, {corpus}",
                                             rows | {"copy the input": {b: row["copy"] for b, row in buckets.items()}}))
             lengths[corpus] = {b: row["pairs"] for b, row in buckets.items()}
