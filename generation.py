@@ -1,32 +1,38 @@
-"""A trained model put to use: from sentences to the search's hypotheses, and from those to text for people."""
+"""A trained model put to use: from sentences to the search's hypotheses, and from those to paraphrases and pictures.
 
+Shapes: J source words, I words written (the end mark included), V words in the vocabulary, Z size of z.
+"""
+
+import operator
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 import figures
 import runfolder
-from data import EOS, MARKS, PAD, UNK, Dataset, Examples, Vocabulary, pieces, view
+from data import BOS, EOS, MARKS, PAD, UNK, Dataset, Examples, Source, Vocabulary, pieces, view
 from gcn import Seq2Seq
 from hyperparameters import Settings
 from parsing import Sentence, analyse
 from redecode import ReDecode
 from search import MAX_BEAM, Hypothesis, Search, search
-from storage import MAX_SENTENCE, UserError, clean, note, wording
+from storage import MAX_SENTENCE, UserError, note, wording
+from text import Writer, keeps, openers, read_words, tidy
 
 ROWS = 512        # hypotheses searched together
 MAX_TOKENS = 200  # in a sentence to paraphrase
 RETRIES = 3       # times that the search is widened to find enough different sentences
-STARTS = ("", ".", "?", "!")  # what a sentence follows
-JOINS_LEFT = re.compile(r"[.,;:!?%)\]}/'…-]+|n't|'(s|m|re|ve|ll|d)")
-JOINS_RIGHT = re.compile(r"[(\[{$£€₹#/-]")
+
+Input = str | Sentence | tuple[str, Sentence]  # text, a tree, or both, as `parsing.read_conllu` gives them
+Parts = Mapping[str, type[nn.Module]]          # the user's own classes, for "gcn" and "attention"
 
 
 class Output(NamedTuple):
@@ -46,30 +52,137 @@ class Paraphrase(NamedTuple):
     tokens: list[str]
 
 
-def pick_device(name: str) -> torch.device:
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+class Answer(NamedTuple):
+    paraphrases: list[Paraphrase]
+    refused: str | None = None  # where the checks left no paraphrase: the one that refused the best candidate
+
+
+class Trace(NamedTuple):
+    """What a model computes as it decodes one sentence greedily. The tensors are on the CPU."""
+    text: str                    # the paraphrase
+    tokens: list[str]            # the J source tokens
+    heads: Tensor                # (J,) each token's head, and a root's own position. Empty if no tree is read
+    labels: list[str]            # the label of the arc from that head
+    adjacency: Tensor            # (J, J) 1 at [u, v] if token u is the head of token v
+    gates: list[Tensor]          # for each of our GCN layers (J, 2): each token's arc, downwards and upwards
+    drafts: list[list[str]]      # for each decoder its I tokens
+    attention: list[Tensor]      # for each decoder (I, J). A later decoder's columns are the draft before
+    probabilities: list[Tensor]  # for each decoder (I, len(words))
+    words: list[str]             # the vocabulary, and after it the source's tokens if the model can copy
+    z: Tensor | None             # (Z,) in paper B's models
+
+
+class Request(NamedTuple):
+    """The options of `Paraphraser.answers`, checked."""
+    n: int
+    how: Search
+    sample: bool
+    novel: bool
+    keep: list[str]
+
+    @property
+    def draws(self) -> bool:
+        return self.sample or self.how.temperature > 0
+
+
+def pick_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise UserError(f"can't use the device {name}. Choose auto, cpu, cuda, or one GPU as in cuda:1.")
+    if device.type == "cpu":
         return torch.device("cpu")
     if not torch.cuda.is_available():
-        raise UserError("torch finds no CUDA device. Use --device cpu, or install a CUDA build of torch.")
-    torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-    return torch.device("cuda", torch.cuda.current_device())
+        raise UserError(f"torch finds no CUDA device for {name}. Use --device cpu, or install a CUDA build of torch.")
+    if device.index is None:
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+        return torch.device("cuda", torch.cuda.current_device())
+    if device.index >= torch.cuda.device_count():
+        raise UserError(f"there is no device {name}. The last GPU is cuda:{torch.cuda.device_count() - 1}.")
+    return device
 
 
 def search_batches(dataset: Dataset, how: Search) -> list[np.ndarray]:
     """The rows to search together, by length. A source that is empty or over the limit gets no output."""
     lengths = dataset.source_lengths
     order = lengths.argsort(kind="stable")
-    return pieces(order[(lengths[order] > 0) & (lengths[order] <= MAX_TOKENS)], max(ROWS // how.beam, 1))
+    fits = (lengths[order] > 0) & (lengths[order] <= MAX_TOKENS)
+    return pieces(order[fits], max(ROWS // how.beam, 1))
+
+
+def check_parts(run: Path, recorded: Mapping[str, str], parts: Parts) -> None:
+    """A run records only its parts' names. The classes come from the caller, so opening a run imports nothing."""
+    given = {role: getattr(part, "__name__", repr(part)) for role, part in parts.items()}
+    if given == recorded:
+        return
+    if not recorded:
+        raise UserError(f"{run} was trained without parts, so it can't use {', '.join(given.values())}. "
+                        "Leave out `parts`.")
+    wanted = ", ".join(f'"{role}": {name}' for role, name in recorded.items())
+    instead = f", not with {', '.join(given.values())}" if given else ""
+    raise UserError(f"{run} was trained with {' and '.join(recorded.values())}{instead}. "
+                    f"Open it from Python: paraphrase.load(run, parts={{{wanted}}})")
+
+
+def unpack(sentence: Input, number: int) -> tuple[str, Sentence | None]:
+    """An input's text, and its tokens and tree if it brings them."""
+    match sentence:
+        case str():
+            return tidy(sentence), None
+        case Sentence():
+            text, tree = "", sentence
+        case (str() as text, Sentence() as tree):
+            pass
+        case _:
+            raise UserError(f"sentence {number} (counting from 1) is {sentence!r:.40}, not text. "
+                            "Give a string, or a parsing.Sentence.")
+    J = len(tree.tokens)
+    if isinstance(tree.tokens, str) or not all(isinstance(token, str) and token for token in tree.tokens):
+        raise UserError(f"sentence {number}: its tokens must be a list of words.")
+    if len(tree.heads) not in (0, J) or len(tree.labels) != len(tree.heads):
+        raise UserError(f"sentence {number} has {J} tokens, {len(tree.heads)} heads and {len(tree.labels)} labels. "
+                        "Give one of each for every token.")
+    if not all(head in range(J) for head in tree.heads):
+        raise UserError(f"sentence {number}: a head is a position from 0 to {J - 1}, and a root has its own.")
+    return tidy(text), tree
+
+
+def whole_number(name: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise UserError(f"{name} must be a whole number, not {value!r}.") from None
+
+
+def read_phrases(keep: Iterable[str]) -> list[str]:
+    if isinstance(keep, str):
+        raise UserError(f"give keep a list of phrases, such as [{keep!r}], not one string.")
+    phrases = []
+    for phrase in keep:
+        if not isinstance(phrase, str) or not tidy(phrase):
+            raise UserError(f"--keep needs a word or a phrase, not {phrase!r}.")
+        phrases.append(tidy(phrase))
+    return phrases
 
 
 class Paraphraser:
     """What `paraphrase.load` returns."""
 
-    def __init__(self, settings: Settings, vocabulary: Vocabulary, device: torch.device) -> None:
+    def __init__(self, settings: Settings, vocabulary: Vocabulary, device: torch.device,
+                 parts: Parts | None = None) -> None:
         self.settings, self.vocabulary, self.device = settings, vocabulary, device
-        V = len(vocabulary)
-        model = Seq2Seq(settings, V, len(vocabulary.labels)) if settings.paper == "A" else ReDecode(settings, V)
-        self.model = model.to(device).eval()
+        self.model: Seq2Seq | ReDecode
+        if settings.paper == "A":
+            self.model = Seq2Seq(settings, len(vocabulary), len(vocabulary.labels), parts)
+        elif parts:
+            raise UserError(f"parts are for paper A's models, rnn and gcn, not for {settings.model}.")
+        else:
+            self.model = ReDecode(settings, len(vocabulary))
+        self.model.to(device).eval()
 
     @staticmethod
     def read_vocabulary(run: Path) -> Vocabulary:
@@ -77,159 +190,311 @@ class Paraphraser:
             return Vocabulary(**runfolder.read_json(run / "vocabulary.json"))
 
     @classmethod
-    def load(cls, run: Path, device: str = "auto") -> "Paraphraser":
-        settings, _ = runfolder.read_run(run)
+    def load(cls, run: Path, device: str | torch.device = "auto", parts: Parts | None = None,
+             parser: str | None = None) -> "Paraphraser":
+        """`parts` are the classes that the run was trained with. `parser` is for a spaCy pipeline that has moved."""
+        settings, info = runfolder.read_run(run)
         if not (run / "best.pt").exists() and not runfolder.read_log(run):
             raise UserError(f"{run} has no best weights before its first evaluation. Go on: train --resume --out {run}")
         with runfolder.opening(run / "run.json"):
-            self = cls(settings, cls.read_vocabulary(run), pick_device(device))
-        with runfolder.opening(run / "best.pt"):
-            self.model.load_state_dict(runfolder.load_tensors(run / "best.pt"))
+            recorded = dict(info.get("parts", {}))
+        check_parts(run, recorded, parts or {})
+        if parser:
+            settings = replace(settings, parser=str(parser))
+        vocabulary = cls.read_vocabulary(run)
+        where = pick_device(device)
+        # The first weights are random, and are not to move the caller's random state. A fault in the caller's own
+        # class is no damage to the run.
+        with torch.random.fork_rng(devices=[]), nullcontext() if parts else runfolder.opening(run / "run.json"):
+            self = cls(settings, vocabulary, where, parts)
+        self.load_weights(run, recorded)
         return self
+
+    def load_weights(self, run: Path, parts: Mapping[str, str]) -> None:
+        weights = runfolder.load_tensors(run / "best.pt")
+        with runfolder.opening(run / "best.pt"):
+            shapes = {name: weight.shape for name, weight in self.model.state_dict().items()}
+            if parts and shapes != {name: weight.shape for name, weight in weights.items()}:
+                raise UserError(f"the weights of {run} don't fit {' and '.join(parts.values())}. "
+                                "Hand in the class as it was in training.")
+            self.model.load_state_dict(weights)
 
     # Tokens to tokens
 
     @torch.no_grad()
     def decode(self, sources: Sequence[Sentence], how: Search | None = None, sample_z: bool = False,
-               replace_unk: bool = False) -> list[list[Output]]:
+               replace_unk: bool = False, generator: torch.Generator | None = None) -> list[list[Output]]:
         """Each source's outputs, best first. The default is the papers' greedy decoding."""
         how = how or Search()
-        if replace_unk and (self.settings.copy or not self.settings.attention):  # it has better words, or no attention
-            how = replace(how, banned=(UNK,))
+        if replace_unk:
+            how = self.avoiding_unk(how)
         dataset = Dataset(Examples((source, []) for source in sources), self.vocabulary)
         results: list[list[Output]] = [[] for _ in sources]
         for rows in search_batches(dataset, how):
-            state, drafts = self.model.start(dataset.batch(rows).source.to(self.device), sample_z)
+            state, drafts = self.model.start(dataset.batch(rows).source.to(self.device), sample_z, generator)
             drafts = [(words.cpu(), attention.cpu()) for words, attention in drafts]
-            found = search(self.model.step, state, self.settings.max_length, how)
+            found = search(self.model.step, state, self.settings.max_length, how, generator)
             for b, row in enumerate(rows):
-                earlier = [Hypothesis([w for w in words[b].tolist() if w not in (PAD, EOS)], 0, attention[b])
-                           for words, attention in drafts]
+                earlier = [as_hypothesis(words[b], attention[b]) for words, attention in drafts]
                 results[row] = [self.spell([*earlier, last], sources[row], replace_unk) for last in found[b]]
         return results
 
+    def avoiding_unk(self, how: Search) -> Search:
+        """A model that copies has better words than <unk>, and one without attention has none to put in its place."""
+        if self.settings.copy or not self.settings.attention:
+            return replace(how, banned=(UNK,))
+        return how
+
     def spell(self, chain: list[Hypothesis], source: Sentence, replace_unk: bool) -> Output:
         """Ids to words. An <unk> can give way to the word that the decoder attended to most, in what it was reading."""
-        drafts, read = [], source.words
+        drafts = []
+        read = source.words
         for hypothesis in chain:
             tokens = self.vocabulary.decode(hypothesis.words, source.tokens)
             for i, word in enumerate(hypothesis.words):
                 if replace_unk and word == UNK:
-                    tokens[i] = read[int(hypothesis.attention[i, :len(read)].argmax())]
+                    most_attended = hypothesis.attention[i, :len(read)].argmax()
+                    tokens[i] = read[int(most_attended)]
             drafts.append(tokens)
             read = tokens or read[:1]
         return Output(drafts, [hypothesis.attention for hypothesis in chain], chain[-1].score)
 
-    # Text to text
+    # Text to tokens, and back
 
-    def read(self, texts: Sequence[str], first: int = 1) -> list[Sentence]:
-        """Parse the user's sentences. One that can't be paraphrased has no tokens."""
-        s = self.settings
-        parsed = analyse([text if len(text) <= MAX_SENTENCE else "" for text in texts], s.parser, s.needs_trees)
+    @cached_property
+    def usual(self) -> dict[str, str]:
+        """Each word's usual spelling in training."""
+        return {word: self.vocabulary.words[i] for word, i in self.vocabulary.index.items()}
+
+    def read(self, texts: Sequence[Input], first: int = 1) -> list[Sentence]:
+        """The user's sentences as the model sees them. One that can't be paraphrased has no tokens."""
+        inputs = [unpack(text, number) for number, text in enumerate(texts, first)]
+        parsed = iter(self.parse([text for text, tree in inputs if tree is None]))
         sentences = []
-        for n, (text, sentence) in enumerate(zip(texts, parsed, strict=True), first):
-            sentence = view(sentence, s)
+        for number, (text, tree) in enumerate(inputs, first):
+            sentence = next(parsed) if tree is None else tree
+            if not self.settings.needs_trees:
+                sentence = Sentence(sentence.tokens)
+            elif len(sentence.heads) != len(sentence.tokens):
+                raise UserError(f"sentence {number} has no tree, which this model needs. Give its heads and labels.")
+            sentence = view(sentence, self.settings)
             if len(text) > MAX_SENTENCE or len(sentence.tokens) > MAX_TOKENS:
-                note(f"Line {n} is over the limit of {MAX_TOKENS} tokens or {MAX_SENTENCE:,} characters. "
+                note(f"Line {number} is over the limit of {MAX_TOKENS} tokens or {MAX_SENTENCE:,} characters. "
                      "Its output is empty.")
                 sentence = Sentence([])
-            elif len(sentence.tokens) > s.max_length:
-                note(f"Line {n} has {len(sentence.tokens)} tokens. "
-                     f"The model writes at most {s.max_length}, so some may be lost.")
+            elif len(sentence.tokens) > self.settings.max_length:
+                note(f"Line {number} has {len(sentence.tokens)} tokens. "
+                     f"The model writes at most {self.settings.max_length}, so some may be lost.")
             sentences.append(sentence)
         return sentences
 
+    def parse(self, texts: Sequence[str]) -> list[Sentence]:
+        """Plain text to tokens, and to trees if the model reads them."""
+        s = self.settings
+        texts = [text if len(text) <= MAX_SENTENCE else "" for text in texts]
+        if not any(texts):
+            return [Sentence([]) for _ in texts]
+        if not s.given_trees:
+            return read_words(texts, lambda plain: analyse(plain, s.parser, s.needs_trees), self.usual)
+        if s.needs_trees:
+            raise UserError("this run was trained on given trees, and a parser's would not match them. Give the "
+                            "sentences as CoNLL-U: --input FILE.conllu, or parsing.read_conllu(FILE) from Python.")
+        return read_words(texts, lambda plain: [Sentence(text.split()) for text in plain], self.usual)
+
+    def detokenise(self, words: list[str], source: Sentence, text: str) -> str:
+        """Lower-case tokens to text. Spelling and spacing follow the source where it has the same words."""
+        return Writer(source, tidy(text), self.usual).write(words)
+
+    def written(self, output: Output, writer: Writer) -> Paraphrase:
+        drafts = []
+        for k, tokens in enumerate(output.drafts):
+            reads_source = k == 0 and self.settings.attention and output.attention
+            drafts.append(writer.write(tokens, output.attention[0].tolist() if reads_source else ()))
+        return Paraphrase(drafts[-1], output.score, drafts, output.tokens)
+
     def unknown_names(self, source: Sentence) -> set[str]:
         """The words with a capital inside a sentence that the vocabulary lacks, in lower case."""
-        return {token.lower() for before, token in zip(["", *source.tokens], source.tokens, strict=False)
-                if before not in STARTS and token[0].isupper() and token.lower() not in self.vocabulary.index}
+        names = set()
+        for token, opens in zip(source.tokens, openers(source.tokens), strict=True):
+            if token[0].isupper() and not opens and token.lower() not in self.vocabulary.index:
+                names.add(token.lower())
+        return names
 
-    def paraphrases(self, sentences: Sequence[str], n: int = 1, beam: int = 1, sample: bool = False,
+    # Text to text
+
+    def generate(self, sentences: Iterable[Input], n: int = 1, **options: Any) -> list[list[str]]:
+        """The texts of `paraphrases`, which lists the options."""
+        return [[option.text for option in found] for found in self.paraphrases(sentences, n, **options)]
+
+    def paraphrases(self, sentences: Iterable[Input], n: int = 1, beam: int = 1, sample: bool = False,
                     temperature: float | None = None, novel: bool = False, no_repeat: int = 0,
-                    length_penalty: float = 1.0, seed: int | None = None, first: int = 1) -> list[list[Paraphrase]]:
+                    length_penalty: float = 1.0, seed: int | None = None, first: int = 1, faithful: bool = False,
+                    keep: Iterable[str] = ()) -> list[list[Paraphrase]]:
         """Up to n different paraphrases of each sentence, best first, with their scores and drafts.
 
         `sample` draws z in paper B's models and words in paper A's; a `temperature` draws words in either.
         `novel` leaves out any that only repeat the input, and puts first those that keep its unknown names.
-        Warnings count the sentences from `first`.
+        `faithful` leaves out any that fail a check of the meaning, and `keep` any that lose one of these phrases.
+        The sentences are numbered from `first`: in warnings, and for the `seed`.
         """
-        if isinstance(sentences, str):
+        answers = self.answers(sentences, n, beam, sample, temperature, novel, no_repeat, length_penalty, seed, first,
+                               faithful, keep)
+        return [answer.paraphrases for answer in answers]
+
+    def answers(self, sentences: Iterable[Input], n: int = 1, beam: int = 1, sample: bool = False,
+                temperature: float | None = None, novel: bool = False, no_repeat: int = 0,
+                length_penalty: float = 1.0, seed: int | None = None, first: int = 1, faithful: bool = False,
+                keep: Iterable[str] = ()) -> list[Answer]:
+        """As `paraphrases`, and for a sentence that the checks leave without one, the reason."""
+        if isinstance(sentences, str | Sentence) or not isinstance(sentences, Iterable):
             raise UserError('give a list of sentences, such as ["a sentence"], not one string.')
-        if not 1 <= n <= 100:
+        if not 1 <= whole_number("-n", n) <= 100:
             raise UserError(f"-n goes from 1 to 100, not {n}.")
         if temperature is None:
-            temperature = float(sample and self.settings.paper == "A")
-        how = Search(beam, length_penalty, temperature, no_repeat)
+            temperature = 1.0 if sample and self.settings.paper == "A" else 0.0
+        how = Search(whole_number("--beam", beam), length_penalty, temperature, whole_number("--no-repeat", no_repeat))
+        request = Request(int(n), how, sample, novel, read_phrases(keep))
         if seed is not None:
-            torch.manual_seed(seed % 2**63)
-        texts = [clean(text) for text in sentences]
-        sources, drawing = self.read(texts, first), bool(sample or temperature)
-        names = [self.unknown_names(source) if novel else set() for source in sources]
-        found: list[dict[str, Paraphrase]] = [{} for _ in texts]
+            seed = whole_number("--seed", seed)
 
-        def lost_names(i: int, option: Paraphrase) -> int:
-            return len(names[i].difference(option.tokens))
+        sentences = list(sentences)
+        writers = []
+        for sentence, source in zip(sentences, self.read(sentences, first), strict=True):
+            text, _ = unpack(sentence, first)
+            writers.append(Writer(source, text, self.usual, request.keep))
+        if seed is None or not request.draws:
+            return self.collect(writers, request)
+        return [self.collect([writer], request, self.generator(seed, number))[0]
+                for number, writer in enumerate(writers, first)]
 
-        def wants_more(i: int) -> bool:
-            return bool(sources[i].tokens) and sum(not lost_names(i, option) for option in found[i].values()) < n
+    def generator(self, seed: int, number: int) -> torch.Generator:
+        """Each sentence has draws of its own, which depend neither on the others nor on how they are batched."""
+        return torch.Generator(self.device).manual_seed((seed + 1_000_003 * (number - 1)) % 2**63)
 
-        width = n if drawing else max(beam, n + novel)
+    def collect(self, writers: list[Writer], request: Request,
+                generator: torch.Generator | None = None) -> list[Answer]:
+        """Search for all sentences at once, and then more widely for those that still lack paraphrases."""
+        shortlists = [Shortlist(writer, request, self.unknown_names(writer.source)) for writer in writers]
+        how = request.how
+        width = request.n
+        if not request.draws:
+            width = max(how.beam, request.n + 1 if request.novel else request.n)
         for _ in range(1 + RETRIES):
-            todo = [i for i in filter(wants_more, range(len(texts))) for _ in range(width if drawing else 1)]
-            how = how if drawing else replace(how, beam=min(width, MAX_BEAM))
-            decoded = self.decode([sources[i] for i in todo], how, sample, replace_unk=True)
-            for i, outputs in zip(todo, decoded, strict=True):
-                for output in outputs[:wants_more(i)] if drawing else outputs:  # the first draws count, not the best
-                    drafts = [self.detokenise(tokens, sources[i], texts[i]) for tokens in output.drafts]
-                    if not (novel and wording(drafts[-1]) == wording(texts[i])):
-                        option = Paraphrase(drafts[-1], output.score, drafts, output.tokens)
-                        found[i].setdefault(wording(option.text), option)
-            width *= 3
-        return [sorted(options.values(), key=lambda option: (lost_names(i, option), -option.score))[:n]
-                for i, options in enumerate(found)]
-
-    def generate(self, sentences: Sequence[str], n: int = 1, **options: object) -> list[list[str]]:
-        """The texts of `paraphrases`, which lists the options."""
-        return [[option.text for option in found]
-                for found in self.paraphrases(sentences, n, **options)]  # type: ignore[arg-type]
-
-    def detokenise(self, words: list[str], source: Sentence, text: str) -> str:
-        """Lower-case tokens to text. Spelling and spacing follow the source where it has the same words."""
-        index, lower, spelling = self.vocabulary.index, text.lower(), {}
-        for before, token in zip(["", *source.tokens], source.tokens, strict=False):
-            telling = token[1:] if before in (*STARTS, '"') else token  # any word has a capital at a sentence's start
-            if telling != telling.lower() or token.lower() not in index:
-                spelling[token.lower()] = token
-        neighbours = set(zip(source.words, source.words[1:], strict=False))
-        result, in_quote = "", False
-        for before, word in zip(["", *words], words, strict=False):
-            token = spelling.get(word) or (self.vocabulary.words[index[word]] if word in index else word)
-            if (before in STARTS or not result.strip(' "(')) and token.islower():
-                token = token[0].upper() + token[1:]
-            if (before, word) in neighbours and '"' not in (before, word):
-                joined = f"{before} {word}" not in lower and before + word in lower
+            todo = [shortlist for shortlist in shortlists if shortlist.wants_more()]
+            if request.draws:
+                todo = [shortlist for shortlist in todo for _ in range(width)]
             else:
-                joined = bool(JOINS_LEFT.fullmatch(word) or JOINS_RIGHT.fullmatch(before)
-                              or (in_quote and '"' in (before, word)))
-            result += token if joined else " " + token
-            in_quote ^= word == '"'
-        return result.strip()
+                how = replace(how, beam=min(width, MAX_BEAM))
+            sources = [shortlist.writer.source for shortlist in todo]
+            decoded = self.decode(sources, how, request.sample, replace_unk=True, generator=generator)
+            for shortlist, outputs in zip(todo, decoded, strict=True):
+                if request.draws and not shortlist.wants_more():
+                    continue  # the first draws count, not the best
+                for output in outputs:
+                    shortlist.offer(self.written(output, shortlist.writer))
+            width *= 3
+        return [shortlist.answer() for shortlist in shortlists]
 
-    # Pictures
+    # Looking inside
 
     @torch.no_grad()
-    def explain(self, sentence: str) -> figures.Page:
-        """A self-contained HTML page on how the model reads this sentence. A notebook shows it inline."""
-        source, = self.read([clean(sentence)])
+    def trace(self, sentence: Input) -> Trace:
+        """The tree, the gates, z, and each decoder's attention and word probabilities, for one sentence."""
+        source, = self.read([sentence])
         if not source.tokens:
-            raise UserError("there is no word to explain in that sentence. Give one of 1 to 200 tokens.")
-        (output,), = self.decode([source], replace_unk=True)
+            raise UserError(f"there is no word to explain in that sentence. Give one of 1 to {MAX_TOKENS} tokens.")
+        batch = Dataset(Examples([(source, [])]), self.vocabulary).batch(np.array([0])).source.to(self.device)
+        start, drafts = self.model.start(batch)
+        (last,), = search(self.model.step, start, self.settings.max_length, self.avoiding_unk(Search()))
+        chain = [as_hypothesis(words[0].cpu(), attention[0].cpu()) for words, attention in drafts] + [last]
+        output = self.spell(chain, source, replace_unk=True)
+
         gates: list[Tensor] = []
-        if isinstance(self.model, Seq2Seq) and source.heads:
-            batch = Dataset(Examples([(source, [])]), self.vocabulary).batch(np.array([0]))
-            self.model.encoder(batch.source.to(self.device), gates)
-        end = [MARKS[EOS]]
-        title = self.settings.model + (", trained on synthetic data" if self.settings.data == ("toy",) else "")
-        return figures.explanation(title, sentence, self.detokenise(output.tokens, source, clean(sentence)), source,
-                                   [layer[0].tolist() for layer in gates], [draft + end for draft in output.drafts],
-                                   [attention.tolist() for attention in output.attention])
+        z, probabilities = None, []
+        if isinstance(self.model, ReDecode):
+            z = start[0]
+            probabilities = draft_probabilities(self.model, batch, z)
+        else:
+            self.model.encoder(batch, gates)
+
+        steps, state = [], start
+        for word in [BOS, *last.words]:  # the last decoder goes over its sentence again
+            log_p, _, state = self.model.step(state, torch.tensor([word], device=self.device))
+            steps.append(log_p[0].exp())
+        probabilities.append(torch.stack(steps))
+
+        words = [word.lower() for word in self.vocabulary.words]
+        if self.settings.copy:
+            words += source.words
+        probabilities = [p[:, :len(words)].cpu() for p in probabilities]  # `fast.aligned` may have added columns
+        text, _ = unpack(sentence, 1)
+        return Trace(
+            text=self.written(output, Writer(source, text, self.usual)).text,
+            tokens=list(source.tokens),
+            heads=torch.tensor(list(source.heads), dtype=torch.long),
+            labels=list(source.labels),
+            adjacency=batch.adjacency[0].cpu(),
+            gates=[layer[0].cpu() for layer in gates],
+            # A draft that was cut off at the greatest length has no end mark.
+            drafts=[[*tokens, MARKS[EOS]][:len(p)] for tokens, p in zip(output.drafts, probabilities, strict=True)],
+            attention=output.attention,
+            probabilities=probabilities,
+            words=words,
+            z=None if z is None else z[0].cpu())
+
+    def explain(self, sentence: Input) -> figures.Page:
+        """A self-contained HTML page on how the model reads this sentence. A notebook shows it inline."""
+        trace = self.trace(sentence)
+        title = self.settings.model + (", trained on synthetic data" if self.settings.synthetic else "")
+        source = Sentence(trace.tokens, trace.heads.tolist(), trace.labels)
+        text = unpack(sentence, 1)[0] or " ".join(trace.tokens)
+        return figures.explanation(title, text, trace.text, source, [layer.tolist() for layer in trace.gates],
+                                   trace.drafts, [attention.tolist() for attention in trace.attention])
+
+
+class Shortlist:
+    """The different paraphrases found so far for one sentence."""
+
+    def __init__(self, writer: Writer, request: Request, names: set[str]) -> None:
+        self.writer, self.request = writer, request
+        self.names = names if request.novel else set()
+        self.found: dict[str, Paraphrase] = {}  # by their wording
+        self.refused: str | None = None
+
+    def offer(self, option: Paraphrase) -> None:
+        if self.request.novel and wording(option.text) == wording("".join(self.writer.source.tokens)):
+            return
+        if keeps(self.request.keep, self.writer.text, option.text):
+            self.found.setdefault(wording(option.text), option)
+        else:
+            self.refused = "keep"
+
+    def lost_names(self, option: Paraphrase) -> int:
+        return len(self.names.difference(option.tokens))
+
+    def wants_more(self) -> bool:
+        good = [option for option in self.found.values() if not self.lost_names(option)]
+        return bool(self.writer.source.tokens) and len(good) < self.request.n
+
+    def answer(self) -> Answer:
+        ranked = sorted(self.found.values(), key=lambda option: (self.lost_names(option), -option.score))
+        return Answer(ranked[:self.request.n], None if ranked else self.refused)
+
+
+def as_hypothesis(words: Tensor, attention: Tensor) -> Hypothesis:
+    """An earlier decoder's draft, in the form that the search gives the last one's."""
+    return Hypothesis([word for word in words.tolist() if word not in (PAD, EOS)], 0, attention)
+
+
+def draft_probabilities(model: ReDecode, source: Source, z: Tensor) -> list[Tensor]:
+    """The softmax vectors (I, V) of each decoder but the last: `ReDecode.start`, with each draft gone over again."""
+    found = []
+    encoded = model.encode(source, model.embed(source.words))
+    memories, state = encoded
+    for k, reader in enumerate(model.readers):
+        draft, (words, _) = model.free_draft(k, z, memories, state)
+        previous = torch.cat([torch.full_like(words[:, :1], BOS), words[:, :-1]], 1)
+        features, _, _ = model.decoders[k](model.embed(previous), z, memories, state)
+        found.append(model.decoders[k].output(features[0]).softmax(-1))
+        memories, state = model.hand_over(reader, draft, source, encoded)
+    return found
