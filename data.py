@@ -194,6 +194,12 @@ class Batch:
         """(B, I, ...) to (N, ...), so that no work is spent on padding."""
         return x.flatten(0, 1).index_select(0, self.places)
 
+    def pad(self, x: Tensor) -> Tensor:
+        """(N, H) back to (B, I, H), with zeros for padding."""
+        B, I = self.target.shape
+        zeros = x.new_zeros(B * I, x.shape[1])
+        return zeros.index_copy(0, self.places, x).view(B, I, -1)
+
 
 class Dataset:
     """Examples in a vocabulary's numbers. Tensors, the adjacency matrix above all, are built a batch at a time."""
