@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import delimited
+import parsing
 import toy
 from storage import MAX_SENTENCE, UserError, clean, decode_lines, read_lines
 
+BUILT_IN = ("toy", "attachment")  # synthetic corpora, made by toy.py
 MAX_JSON = 500_000_000  # characters in a file that is one JSON value
 MAX_NESTING = 100
 JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([\[{]|"[^"]*"\s*,|$))')
@@ -28,6 +30,19 @@ class Pair(NamedTuple):
     target: str
     image: str = ""  # MSCOCO: pairs of one image stay on one side of a split
     others: tuple[str, ...] = ()  # MSCOCO: the image's other captions, as further references
+
+
+class TreePair(Pair):
+    """A pair whose source comes with its tokens and tree, so that it needs no parser."""
+    tree: parsing.Sentence
+
+    def __new__(cls, source: str, target: str, tree: parsing.Sentence) -> "TreePair":
+        pair = super().__new__(cls, source, target)
+        pair.tree = tree
+        return pair
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TreePair, (self.source, self.target, self.tree)
 
 
 @dataclass
@@ -70,6 +85,10 @@ def read(paths: Sequence[str], columns: Sequence[str] = ()) -> Corpus:
     corpus = Corpus(" and ".join(paths))
     if list(paths) == ["toy"]:
         return Corpus("toy", "built-in, synthetic", [Pair(*pair) for pair in toy.pairs()])
+    if list(paths) == ["attachment"]:
+        pairs: list[Pair] = [TreePair(source, target, parsing.Sentence(tokens, heads, labels))
+                             for source, target, tokens, heads, labels in toy.attachment()]
+        return Corpus("attachment", "built-in, synthetic", pairs)
     if list(paths) in (["quora"], ["coco"]) and not Path(paths[0]).is_file():
         import downloads
         paths = [str(downloads.fetch(paths[0]))]
@@ -77,6 +96,11 @@ def read(paths: Sequence[str], columns: Sequence[str] = ()) -> Corpus:
         raise UserError(f"{len(paths)} files given. Give one file of pairs, or two aligned files.")
     if len(paths) == 1 and Path(paths[0]).is_file() and zipfile.is_zipfile(paths[0]):
         read_zip(corpus, paths[0])
+    elif parsing.is_conllu(paths[-1]):
+        raise UserError(f"{paths[-1]} is CoNLL-U, which holds trees but no paraphrases. Give the trees first, and then "
+                        "a text file with a target a line: SOURCES.conllu TARGETS.txt")
+    elif parsing.is_conllu(paths[0]):
+        read_trees(corpus, *paths)
     elif len(paths) == 1:
         read_file(corpus, paths[0], columns)
     elif all(is_json(path) for path in paths):  # MSCOCO's two official files, in either order
@@ -110,6 +134,27 @@ def read_aligned(corpus: Corpus, sources: str, targets: str) -> None:
             a, b = (sum(1 for _ in read_lines(path)) for path in (sources, targets))
             raise UserError(f"{sources} has {a:,} lines but {targets} has {b:,}. Aligned files need as many.")
         corpus.add(line, source or "", target or "")
+
+
+def read_trees(corpus: Corpus, sources: str, targets: str) -> None:
+    """Sources in CoNLL-U, and a line of text for each."""
+    corpus.format = "conllu"
+    blocks = parsing.conllu_blocks(read_lines(sources))
+    for line, (block, target) in enumerate(zip_longest(blocks, read_lines(targets)), 1):
+        if block is None:
+            if target.strip():
+                raise UserError(f"{targets}, line {line}: this target has no source, "
+                                f"since {sources} has fewer sentences. They must be as many.")
+            continue
+        source, tree = parsing.conllu_sentence(block, sources)
+        if target is None:
+            raise UserError(f"{sources}, line {block[0][0]}: sentence {line:,} has no target, "
+                            f"since {targets} has {line - 1:,} lines. They must be as many.")
+        target = corpus.sentence(target, f"line {line}")
+        if target:
+            corpus.pairs.append(TreePair(source, target, tree))
+        else:
+            corpus.skip("empty sentence", line)
 
 
 def read_table(corpus: Corpus, rows: Iterable[delimited.Row], columns: Sequence[str]) -> None:

@@ -234,11 +234,43 @@ def paired_bootstrap(a: Sequence[Tokens], b: Sequence[Tokens], refs: References,
 
 def welch(a: Sequence[float], b: Sequence[float]) -> float:
     """The two-sided p of Welch's t-test: could two sets of seeds, of two or more each, have the same mean?"""
-    u, v, gap = variance(a) / len(a), variance(b) / len(b), abs(fmean(a) - fmean(b))
-    if u + v == 0:
-        return float(gap == 0)
-    freedom = (u + v) ** 2 / (u**2 / (len(a) - 1) + v**2 / (len(b) - 1))
-    # With t = sqrt(freedom) / tan(x), Student's density is proportional to sin(x) ** (freedom - 1). Integrate the tail.
-    end, middles = math.atan2(math.sqrt(freedom * (u + v)), gap), (np.arange(200_000) + 0.5) / 200_000
-    tail, whole = (x * (np.sin(x * middles) ** (freedom - 1)).mean() for x in (end, math.pi / 2))
-    return float(tail / whole)
+    gap = abs(fmean(a) - fmean(b))
+    error, freedom = welch_error(a, b)
+    if error == 0:
+        return 1.0 if gap == 0 else 0.0
+    return student_tails(gap / error, freedom)
+
+
+def welch_interval(a: Sequence[float], b: Sequence[float]) -> tuple[float, float]:
+    """The 95% interval of mean(a) - mean(b): the differences that Welch's test doesn't reject."""
+    error, freedom = welch_error(a, b)
+    too_small, too_large = 1.9, 12.8  # the t whose tails hold 5% is 12.71 at one degree of freedom, and falls to 1.96
+    while too_large - too_small > 1e-8:
+        t = (too_small + too_large) / 2
+        if student_tails(t, freedom) > 0.05:
+            too_small = t
+        else:
+            too_large = t
+    gap = fmean(a) - fmean(b)
+    return gap - too_large * error, gap + too_large * error
+
+
+def welch_error(a: Sequence[float], b: Sequence[float]) -> tuple[float, float]:
+    """The standard error of mean(a) - mean(b), and its degrees of freedom by Welch and Satterthwaite."""
+    noise_a = variance(a) / len(a)  # the variance of a's mean
+    noise_b = variance(b) / len(b)
+    noise = noise_a + noise_b
+    if noise == 0:
+        return 0.0, len(a) + len(b) - 2
+    freedom = noise**2 / (noise_a**2 / (len(a) - 1) + noise_b**2 / (len(b) - 1))
+    return math.sqrt(noise), freedom
+
+
+def student_tails(t: float, freedom: float) -> float:
+    """The chance that Student's distribution falls beyond -t or t."""
+    # With t = sqrt(freedom) / tan(angle), the density is proportional to sin(angle) ** (freedom - 1).
+    def area(angle: float) -> float:
+        middles = angle * (np.arange(200_000) + 0.5) / 200_000
+        return angle * float((np.sin(middles) ** (freedom - 1)).mean())
+
+    return area(math.atan2(math.sqrt(freedom), t)) / area(math.pi / 2)

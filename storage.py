@@ -6,6 +6,7 @@ import io
 import os
 import re
 import sys
+import time
 import unicodedata
 import uuid
 import zlib
@@ -19,6 +20,7 @@ MAX_SENTENCE = 5_000  # characters
 BYTE_ORDER_MARKS = [(codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"),
                     (codecs.BOM_UTF16_BE, "utf-16")]
 STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # the last two reorder a line
 NOT_UTF8 = re.compile("[\udc80-\udcff]")  # where errors="surrogateescape" leaves the bytes that it couldn't decode
 
 
@@ -29,7 +31,12 @@ class UserError(ValueError):
 def note(message: str) -> None:
     """Progress and warnings go to standard error, and from one process only under torchrun."""
     if os.environ.get("RANK", "0") == "0":
-        print(message, file=sys.stderr, flush=True)
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Text that is safe on a terminal: a control character, but for line feed and tab, is spelled out, as \\x1b."""
+    return CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def cache_folder() -> Path:
@@ -39,6 +46,17 @@ def cache_folder() -> Path:
 
 def temporary_name(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+
+
+def rename(old: Path, new: Path) -> None:
+    """Move a file or a folder into place. On Windows that fails while a virus scanner has it open, so try for 3 s."""
+    for pause in 0.1, 0.2, 0.4, 0.8, 1.5:
+        try:
+            old.replace(new)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    old.replace(new)
 
 
 @contextmanager
@@ -51,7 +69,7 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        rename(partial, path)
     except OSError as error:
         raise UserError(f"can't write {path}: {error.strerror or error}. What was saved before is intact.") from error
     finally:

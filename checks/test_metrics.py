@@ -131,7 +131,14 @@ def test_the_stemmer_agrees_on_every_real_word(corpora_folder):
 def test_welch_agrees_with_scipy(seed):
     rng = np.random.default_rng(seed)
     a, b = (rng.normal(21 + rng.random(), rng.choice([0.02, 0.1, 1]), rng.integers(2, 8)).tolist() for _ in range(2))
-    assert metrics.welch(a, b) == pytest.approx(stats.ttest_ind(a, b, equal_var=False).pvalue, rel=1e-6)
+    theirs = stats.ttest_ind(a, b, equal_var=False)
+    assert metrics.welch(a, b) == pytest.approx(theirs.pvalue, rel=1e-6)
+    assert metrics.welch_interval(a, b) == pytest.approx(theirs.confidence_interval(), abs=1e-5)
+
+
+def test_seeds_that_do_not_vary_leave_no_doubt():
+    assert metrics.welch([3, 3], [1, 1]) == 0 and metrics.welch([3, 3], [3, 3]) == 1
+    assert metrics.welch_interval([3, 3], [1, 1]) == (2, 2)
 
 
 def test_the_bootstrap_agrees_with_scipy():
