@@ -40,8 +40,9 @@ PRESETS_B: dict[str, dict[str, Any]] = {
 # For the built-in corpus, by model or paper: about two minutes at most. A decoder learns only after the one before it.
 TOY: dict[str, dict[str, Any]] = {"A": dict(epochs=12), "B": dict(epochs=8),
                                   "vae-iterdec3": dict(epochs=18, patience=18)}
-ATTACHMENT: dict[str, Any] = dict(embedding=32, hidden=48, dropout=0.0, edge_dropout=0.0, gcn_weights="label",
-                                  batch_size=32, learning_rate=1e-2, schedule="linear", epochs=5)
+GIVEN = "given"  # in place of a parser's name: the sources come with their trees
+ATTACHMENT: dict[str, Any] = dict(parser=GIVEN, embedding=32, hidden=48, dropout=0.0, batch_size=32, learning_rate=1e-2,
+                                  schedule="linear", epochs=3)  # under a minute
 # For --from. A few hundred pairs need small batches, and their development set is too small to stop by.
 FURTHER: dict[str, Any] = dict(batch_size=32, learning_rate=2e-3, rate_decay=1.0, schedule="linear", epochs=6,
                                evaluate_every=0, glove="", preset="")
@@ -50,7 +51,6 @@ FIXED = ("model", "punctuation", "embedding", "hidden", "layers", "gcn_layers", 
          "residual", "latent", "decoders", "attention", "posterior_reference", "see_source", "reread",
          "share_decoders")
 CORPUS = ("data", "dev", "test", "columns", "split", "train_size")
-GIVEN = "given"  # in place of a parser's name: the sources come with their trees
 
 
 def flag(default: Any, help: str, *, paper: str = "AB", choices: Any = None, least: float = 0,
@@ -80,9 +80,9 @@ class Settings:
     vocab_size: int = flag(0, "keep at most this many words; 0 keeps all")
     glove: str = flag("", "word vectors (text, gz or zip): frozen in paper B's models, trained on in paper A's")
 
-    embedding: int = flag(256, "size of a word vector", least=1)
+    embedding: int = flag(256, "size of a word vector", least=1, below=10**7)
     embedding_std: float = flag(1.0, "standard deviation of the first word vectors")
-    hidden: int = flag(128, "size of a recurrent state", least=1)
+    hidden: int = flag(128, "size of a recurrent state", least=1, below=10**7)
     layers: int = flag(1, "recurrent layers in the encoder and the decoder", choices=[1, 2])
     dropout: float = flag(0.2, "dropout between layers", below=1)
 
@@ -98,7 +98,7 @@ class Settings:
     residual: bool = flag(False, "add the GCN's input to its output", paper="A")
     label_smoothing: float = flag(0.0, "share of each target spread over the vocabulary", paper="A", below=1)
 
-    latent: int = flag(32, "size of z", paper="B", least=1)
+    latent: int = flag(32, "size of z", paper="B", least=1, below=10**7)
     decoders: int = flag(1, "decoders in the chain", paper="B", least=1)
     attention: bool = flag(True, "Luong attention", paper="B")
     posterior_reference: bool = flag(False, "in training, z also reads the reference", paper="B")
@@ -154,7 +154,9 @@ def resolve(**given: Any) -> Settings:
     if asked.data == ("toy",):
         values |= TOY.get(asked.model, TOY[asked.paper])
     if asked.data == ("attachment",):
-        values |= ATTACHMENT if asked.paper == "A" else TOY["B"]
+        values = MODELS[asked.model] | ATTACHMENT | preset_values(asked)
+        if asked.paper == "A":
+            values["edge_dropout"] = 0.0  # here one lost arc changes the meaning
     settings = Settings(**values | given)
     check_ranges(settings)
     check_combinations(settings)

@@ -1,6 +1,6 @@
-"""The built-in corpus: synthetic English pairs from a small grammar. No claim about the papers rests on it.
+"""The built-in corpora: synthetic English pairs from small grammars. No claim about the papers rests on them.
 
-A meaning (who does what to what, where) is drawn once and then worded twice, in two different frames.
+In `toy`, a meaning (who does what to what, where) is drawn once and then worded twice, in two different frames.
 """
 
 import random
@@ -45,3 +45,44 @@ def pairs(count: int = 5000) -> list[tuple[str, str]]:
         a, b = rng.sample(rng.choice(FRAMES), 2)
         found[word(a, meaning), word(b, meaning)] = None
     return list(found)
+
+
+# The attachment corpus: one string of words has four readings, and only its tree tells which is meant.
+
+SAYINGS = ["said", "claimed", "wrote", "thought"]
+DEEDS = ["thanked", "called", "greeted", "helped", "watched", "followed", "praised", "warned"]
+SIDES = ["near", "behind", "outside", "beside"]
+BUILDINGS = ["bank", "school", "station", "market", "church", "library", "hotel", "museum"]
+#          The    cook     said    the    pilot    thanked  the    nurse   near    the    bank    .
+LABELS = ["det", "nsubj", "ROOT", "det", "nsubj", "ccomp", "det", "dobj", "prep", "det", "pobj", "punct"]
+
+
+def attachment(count: int = 5000) -> list[tuple[str, str, list[str], list[int], list[str]]]:
+    """Each pair's source and target, and the source's tokens, heads and labels.
+
+    "The cook said the pilot thanked the nurse near the bank": either the thanking or the nurse is near the bank. And
+    either the cook is speaking, or, as in "The cook, said the pilot, thanked the nurse", the pilot is. The two trees of
+    that second doubt have the same shape, so a shuffled tree can't settle it.
+    """
+    rng = random.Random(0)
+    people = [entry.split("/")[0] for entry in PEOPLE]
+    found = {}
+    while len(found) < count:
+        first, second, third = rng.sample(people, 3)
+        said = rng.choice(SAYINGS)
+        did = rng.choice(DEEDS)
+        place = f"{rng.choice(SIDES)} the {rng.choice(BUILDINGS)}"
+        source = f"The {first} {said} the {second} {did} the {third} {place}."
+        heads = [1, 2, 2, 4, 5, 2, 7, 5, 5, 10, 8, 2]
+
+        speaker, doer = first, second
+        if rng.random() < 0.5:
+            speaker, doer = second, first
+            heads[1] = 5  # the first person is the subject of the deed,
+            heads[4] = 2  # and the second of the saying
+        target = f"According to the {speaker} , {place} the {doer} {did} the {third} ."
+        if rng.random() < 0.5:
+            heads[8] = 7  # the place belongs to the third person
+            target = f"According to the {speaker} , the {third} {place} was {did} by the {doer} ."
+        found[source] = (source, target, source.replace(".", " .").split(), heads, LABELS)
+    return list(found.values())
