@@ -1,8 +1,10 @@
-"""Score a run, always beside the baseline that copies its input. All scores are on lower-case spaCy tokens."""
+"""Score a run, always beside the baseline that copies its input. All scores are on lower-case tokens."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,13 +13,13 @@ import corpora
 import figures
 import metrics
 import runfolder
-from corpora import Pair
-from data import Batch, Dataset, Example, Examples, view, without_punctuation
-from generation import MAX_TOKENS, Paraphraser, search_batches
+from corpora import Pair, TreePair
+from data import Batch, Dataset, Example, Examples, parse_all, tokenise, view, without_punctuation
+from generation import MAX_TOKENS, Paraphraser, Parts, search_batches
 from hyperparameters import Settings
 from lexicon import find_wordnet
 from metrics import Tokens
-from parsing import parse
+from parsing import conllu_sentences
 from redecode import ReDecode
 from search import Search, search
 from splits import digest
@@ -27,105 +29,177 @@ BUCKETS = ["1-5", "6-10", "11-15", "16-20", "21-25", "26+"]  # Figure 2 of paper
 SHORT = 15                                                   # Table 2 of paper A, and all of paper B
 LEAK_WARNING = "LEAKED: the earlier decoders were fed the reference. This is a diagnostic, not a result."
 
+TokenView = Callable[[Sequence[str]], Tokens]  # which of a sentence's tokens are scored
+
 
 def held_out(run: Path, part: str) -> list[Pair]:
+    """The run's `dev` or `test` pairs, with the trees that it stored. One of format 1 has none, and parses again."""
     with runfolder.opening(run / f"{part}.json"):
-        return [Pair(*row) for row in runfolder.read_json(run / f"{part}.json")]
+        pairs = [Pair(*row) for row in runfolder.read_json(run / f"{part}.json")]
+    path = run / f"{part}.conllu"
+    settings, _ = runfolder.read_run(run)
+    if not path.exists() and not settings.given_trees:
+        return pairs
+    with runfolder.opening(path):
+        trees = conllu_sentences(path.read_text("utf-8").split("\n"), str(path))
+        with_trees: list[Pair] = []
+        for pair, (_, tree) in zip(pairs, trees, strict=True):
+            with_tree = TreePair._make(pair)
+            with_tree.tree = tree
+            with_trees.append(with_tree)
+        return with_trees
 
 
-def parse_all(pairs: Sequence[Pair], s: Settings) -> list[Example]:
-    sources = parse([pair.source for pair in pairs], s.parser, s.needs_trees)
-    targets = parse([pair.target for pair in pairs], s.parser, trees=False)
-    return [Example(pair, view(source, s), view(target, s))
-            for pair, source, target in zip(pairs, sources, targets, strict=True)]
+class Sheet(NamedTuple):
+    """What outputs are scored against, and how."""
+    sources: list[Tokens]
+    refs: list[list[Tokens]]
+    thesaurus: Any
+    signature: str
+
+    def score(self, outputs: list[Tokens]) -> dict[str, Any]:
+        return metrics.score(outputs, self.refs, self.sources, self.thesaurus, self.signature)
+
+    def subset(self, outputs: list[Tokens], rows: list[int]) -> dict[str, Any]:
+        """The scores of the model and of copying, on these rows alone."""
+        if not rows:
+            return dict(pairs=0)
+        part = self._replace(sources=[self.sources[i] for i in rows], refs=[self.refs[i] for i in rows])
+        return dict(pairs=len(rows), model=part.score([outputs[i] for i in rows]), copy=part.score(part.sources))
 
 
 def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Sequence[str] = (), beam: int = 1,
              length_penalty: float = 1.0, no_repeat: int = 0, replace_unk: bool = False, all_references: bool = False,
-             paper_b_view: bool = False, leak_reference: bool = False, wordnet: str | None = None, device: str = "auto",
-             save: bool = False) -> dict[str, Any]:
+             paper_b_view: bool = False, leak_reference: bool = False, wordnet: str | None = None,
+             device: str | torch.device = "auto", save: bool = False, parts: Parts | None = None,
+             parser: str | None = None) -> dict[str, Any]:
     """The scores on the run's `test` or `dev` set, or on all pairs of `data`. With `save`, the run keeps them."""
-    paraphraser = Paraphraser.load(run, device)
-    s, how, thesaurus = paraphraser.settings, Search(beam, length_penalty, 0, no_repeat), find_wordnet(wordnet)
+    paraphraser = Paraphraser.load(run, device, parts, parser)
+    s = paraphraser.settings
+    how = Search(beam, length_penalty, 0, no_repeat)
+    thesaurus = find_wordnet(wordnet)
     if leak_reference and s.decoders == 1:
         raise UserError(f"{run} has one decoder, so no draft can leak the reference. Leave out --leak-reference.")
-    if data:
-        corpus = corpora.read(data, columns)
-        note(corpus.summary())
-    examples = parse_all(corpus.pairs + corpus.test if data else held_out(run, on), s)
-    if all_references and not any(example.pair.others for example in examples):
+
+    title, pairs = pairs_to_score(run, s, on, data, columns)
+    examples = parse_all(pairs, s)
+    if all_references and not any(pair.others for pair in pairs):
         raise UserError("these pairs have one reference each. --all-references is for MSCOCO's captions.")
-    seen_as: Callable[[Sequence[str]], Tokens] = without_punctuation if paper_b_view else list
+    seen_as: TokenView = without_punctuation if paper_b_view else list
     if paper_b_view:
-        examples = [e for e in examples if max(len(seen_as(e.source.words)), len(seen_as(e.target.words))) <= SHORT]
+        examples = [e for e in examples if is_short(seen_as(e.source.words), seen_as(e.target.words))]
     if too_long := sum(len(example.source.tokens) > MAX_TOKENS for example in examples):
         note(f"{too_long} sources are over the limit of {MAX_TOKENS} tokens, and are scored with an empty output.")
 
     # The outputs are written before a reference is looked at.
     found = paraphraser.decode([example.source for example in examples], how, replace_unk=replace_unk)
-    drafts = [[seen_as(outputs[0].drafts[k]) if outputs else [] for outputs in found] for k in range(s.decoders)]
-    hyps, sources = drafts[-1], [seen_as(example.source.words) for example in examples]
-    refs = [[seen_as(example.target.words)] for example in examples]
-    if all_references:
-        others = iter(parse([text for example in examples for text in example.pair.others], s.parser, trees=False))
-        refs = [ref + [seen_as(view(next(others), s).words) for _ in e.pair.others]
-                for ref, e in zip(refs, examples, strict=True)]
+    drafts = []
+    for k in range(s.decoders):
+        drafts.append([seen_as(outputs[0].drafts[k]) if outputs else [] for outputs in found])
+    hyps = drafts[-1]
 
-    def score(outputs: list[Tokens], against: list[list[Tokens]] = refs,
-              rows: Sequence[int] = range(len(refs))) -> dict[str, Any]:
-        tokens = "tok:spacy" + "-nopunct" * (paper_b_view or not s.punctuation) + "|case:lower"
-        return metrics.score([outputs[i] for i in rows], [against[i] for i in rows], [sources[i] for i in rows],
-                             thesaurus, tokens)
-
-    def subset(rows: list[int]) -> dict[str, Any]:
-        scores = dict(model=score(hyps, rows=rows), copy=score(sources, rows=rows)) if rows else {}
-        return {"pairs": len(rows), **scores}
-
-    with runfolder.opening(run / "seen.json"):
-        seen = set(runfolder.read_json(run / "seen.json"))
-    title = corpus.name if data else f"{on} set of {' and '.join(Path(path).name for path in s.data)}"
+    sources = [seen_as(example.source.words) for example in examples]
+    refs = references(examples, s, seen_as, all_references)
+    sheet = Sheet(sources, refs, thesaurus, signature(s, paper_b_view))
+    seen = runfolder.read_seen(run)
+    unseen = [i for i, example in enumerate(examples) if digest(wording(example.pair.source)) not in seen]
+    short = [i for i, source in enumerate(sources) if is_short(source, refs[i][0])]
     result: dict[str, Any] = dict(
-        data=title, synthetic=list(data or s.data) == ["toy"], pairs=len(hyps), model=score(hyps), copy=score(sources),
+        data=title,
+        synthetic=Settings(data=tuple(data) or s.data).synthetic,
+        pairs=len(hyps),
+        model=sheet.score(hyps),
+        copy=sheet.score(sources),
+        exact=100 * fmean(hyp in options for hyp, options in zip(hyps, refs, strict=True)),
         decoding=dict(beam=beam, length_penalty=length_penalty, no_repeat=no_repeat, replace_unk=replace_unk),
-        unseen=subset([i for i, e in enumerate(examples) if digest(wording(e.pair.source)) not in seen]),
-        short=subset([i for i, source in enumerate(sources) if max(len(source), len(refs[i][0])) <= SHORT]),
+        unseen=sheet.subset(hyps, unseen),
+        short=sheet.subset(hyps, short),
         by_length=bleu_by_length(hyps, refs, sources))
+
     if s.decoders > 1:  # Table 5 of paper B
-        result["decoders"] = [*map(score, drafts[:-1]), result["model"]]
-        result["against_previous"] = [score(new, [[tokens] for tokens in old])
-                                      for old, new in zip(drafts, drafts[1:], strict=False)]
+        result["decoders"] = [sheet.score(draft) for draft in drafts[:-1]] + [result["model"]]
+        result["against_previous"] = []
+        for old, new in pairwise(drafts):
+            against_old = sheet._replace(refs=[[tokens] for tokens in old])
+            result["against_previous"].append(against_old.score(new))
     if leak_reference and isinstance(paraphraser.model, ReDecode):
         leaked = diagnose(paraphraser, examples, paraphraser.model.leaked_start, how)
-        result["leaked"] = score([seen_as(tokens) for tokens in leaked]) | {"warning": LEAK_WARNING}
+        result["leaked"] = sheet.score([seen_as(tokens) for tokens in leaked]) | {"warning": LEAK_WARNING}
     if save:
-        for suffix, lines in ("src", sources), ("ref", [ref[0] for ref in refs]), ("out", hyps):
-            write_text(run / f"{on}.{suffix}", "".join(" ".join(tokens) + "\n" for tokens in lines))
-        rows = {name: {bucket: row[name] for bucket, row in result["by_length"].items()} for name in ("model", "copy")}
-        write_text(run / "length.svg", figures.chart([figures.by_length("BLEU by length", rows)]))
-        runfolder.write_json(run / "scores.json", result)
+        keep_scores(run, on, sheet, hyps, result)
     return result
+
+
+def pairs_to_score(run: Path, s: Settings, on: str, data: Sequence[str],
+                   columns: Sequence[str]) -> tuple[str, list[Pair]]:
+    """A title, and the pairs."""
+    if not data:
+        names = " and ".join(Path(path).name for path in s.data)
+        return f"{on} set of {names}", held_out(run, on)
+    corpus = corpora.read(data, columns)
+    note(corpus.summary())
+    return corpus.name, corpus.pairs + corpus.test
+
+
+def is_short(source: Tokens, reference: Tokens) -> bool:
+    return max(len(source), len(reference)) <= SHORT
+
+
+def references(examples: list[Example], s: Settings, seen_as: TokenView, all_references: bool) -> list[list[Tokens]]:
+    """Each example's target, and on request its image's other captions."""
+    refs = [[seen_as(example.target.words)] for example in examples]
+    if all_references:
+        others = iter(tokenise([text for example in examples for text in example.pair.others], s))
+        for ref, example in zip(refs, examples, strict=True):
+            for _ in example.pair.others:
+                ref.append(seen_as(view(next(others), s).words))
+    return refs
+
+
+def signature(s: Settings, paper_b_view: bool) -> str:
+    tokens = "none" if s.given_trees else "spacy"
+    if paper_b_view or not s.punctuation:
+        tokens += "-nopunct"
+    return f"tok:{tokens}|case:lower"
+
+
+def keep_scores(run: Path, on: str, sheet: Sheet, hyps: list[Tokens], result: dict[str, Any]) -> None:
+    texts = dict(src=sheet.sources, ref=[options[0] for options in sheet.refs], out=hyps)
+    for suffix, lines in texts.items():
+        write_text(run / f"{on}.{suffix}", "".join(" ".join(tokens) + "\n" for tokens in lines))
+    curves = {}
+    for name in "model", "copy":
+        curves[name] = {bucket: row[name] for bucket, row in result["by_length"].items()}
+    write_text(run / "length.svg", figures.chart([figures.by_length("BLEU by length", curves)]))
+    runfolder.write_json(run / "scores.json", result)  # last, since it marks the run as finished
+
+
+def bucket_of(source: Tokens) -> str:
+    fives = max(len(source) - 1, 0) // 5
+    return BUCKETS[min(fives, len(BUCKETS) - 1)]
 
 
 def bleu_by_length(hyps: list[Tokens], refs: list[list[Tokens]], sources: list[Tokens]) -> dict[str, dict[str, Any]]:
     counts = {"model": metrics.bleu_counts(hyps, refs), "copy": metrics.bleu_counts(sources, refs)}
-    buckets = [BUCKETS[min(max(len(source) - 1, 0) // 5, len(BUCKETS) - 1)] for source in sources]
-    result = {}
-    for name in BUCKETS:
-        rows = [i for i, bucket in enumerate(buckets) if bucket == name]
-        result[name] = {"pairs": len(rows)} | {who: metrics.bleu_parts(table[rows].sum(0))[0] if rows else None
-                                               for who, table in counts.items()}
+    result: dict[str, dict[str, Any]] = {}
+    for bucket in BUCKETS:
+        rows = [i for i, source in enumerate(sources) if bucket_of(source) == bucket]
+        result[bucket] = {"pairs": len(rows)}
+        for who, table in counts.items():
+            result[bucket][who] = metrics.bleu_parts(table[rows].sum(0))[0] if rows else None
     return result
 
 
 @torch.no_grad()
-def diagnose(paraphraser: Paraphraser, examples: list[Example], start: Callable[[Batch], list[Tensor]],
+def diagnose(paraphraser: Paraphraser, examples: list[Example], start: Callable[[Batch], Sequence[Tensor]],
              how: Search) -> list[Tokens]:
     """Not for generating: outputs from a first state that `start` makes from the whole batch, REFERENCE INCLUDED."""
-    dataset = Dataset(Examples((example.source, example.target.tokens) for example in examples), paraphraser.vocabulary)
+    with_references = Examples((example.source, example.target.tokens) for example in examples)
+    dataset = Dataset(with_references, paraphraser.vocabulary)
     outputs: list[Tokens] = [[] for _ in examples]
     for rows in search_batches(dataset, how):
         state = start(dataset.batch(rows).to(paraphraser.device))
         found = search(paraphraser.model.step, state, paraphraser.settings.max_length, how)
-        for row, (best, *_) in zip(rows, found, strict=True):
-            outputs[row] = paraphraser.vocabulary.decode(best.words, [])
+        for row, hypotheses in zip(rows, found, strict=True):
+            outputs[row] = paraphraser.vocabulary.decode(hypotheses[0].words, [])
     return outputs

@@ -7,7 +7,7 @@ from typing import Any
 
 import metrics
 import runfolder
-from hyperparameters import Settings, flag_name, resolve
+from hyperparameters import GIVEN, Settings, flag_name, resolve
 from storage import UserError, read_lines
 
 Scores = Mapping[str, Any]
@@ -17,41 +17,71 @@ TABLE_1 = ["bleu", "meteor", "rouge1", "rouge2", "rougeL", "ibleu"]
 COPY = "copy the input"
 
 
+def cell_text(cell: Any) -> str:
+    if cell is None:
+        return "-"
+    if isinstance(cell, float):
+        return f"{cell:.2f}"
+    return str(cell)
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    cells = [["-" if cell is None else f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row]
-             + [""] * (len(header) - len(row)) for row in [header, *rows]]
+    cells = []
+    for row in [header, *rows]:
+        missing = len(header) - len(row)
+        cells.append([cell_text(cell) for cell in row] + [""] * missing)
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
+    lines = []
+    for row in cells:
+        padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        lines.append("| " + " | ".join(padded) + " |")
+    return "\n".join(lines)
 
 
 def scores_table(rows: Mapping[str, Scores]) -> str:
     first = next(iter(rows.values()))
-    titles = {key: title + " (no synonyms)" * (key == "meteor" and "nosynonyms" in first["signature"])
-              for key, title in TITLES.items() if key in first}
-    return table(["", *titles.values()], [[name, *(scores[key] for key in titles)] for name, scores in rows.items()])
+    titles = {key: title for key, title in TITLES.items() if key in first}
+    if "nosynonyms" in first["signature"]:
+        titles["meteor"] += " (no synonyms)"
+    body = [[name, *(scores[key] for key in titles)] for name, scores in rows.items()]
+    return table(["", *titles.values()], body)
+
+
+def heading(result: Scores) -> str:
+    """Which pairs were scored, and how."""
+    how = result["decoding"]
+    data = result["data"] + (" (synthetic)" if result["synthetic"] else "")
+    search = "greedy" if how["beam"] == 1 else f"beam {how['beam']}, length penalty {how['length_penalty']:g}"
+    if how["no_repeat"]:
+        search += f", no repeated {how['no_repeat']}-gram"
+    unk = "replaced" if how["replace_unk"] else "not replaced"
+    return f"{data}: {result['pairs']:,} pairs; {search}; <unk> {unk}\n{result['model']['signature']}"
 
 
 def evaluation(result: Scores) -> str:
     """What `evaluate` prints, and `train` at its end."""
-    how, unseen = result["decoding"], result["unseen"]
-    search = "greedy" if how["beam"] == 1 else f"beam {how['beam']}, length penalty {how['length_penalty']:g}"
-    search += f", no repeated {how['no_repeat']}-gram" * bool(how["no_repeat"])
-    decoders = {f"decoder {k}": scores for k, scores in enumerate(result.get("decoders", []), 1)}
-    rows = decoders or {"model": result["model"]}
+    rows = {"model": result["model"]}
+    if "decoders" in result:
+        rows = {f"decoder {k}": scores for k, scores in enumerate(result["decoders"], 1)}
     if "leaked" in result:
         rows[f"decoder {len(rows)}, LEAKED"] = result["leaked"]
-    parts = [f"{result['data']}{' (synthetic)' * result['synthetic']}: {result['pairs']:,} pairs; {search}; "
-             f"<unk> {'replaced' if how['replace_unk'] else 'not replaced'}\n{result['model']['signature']}",
-             scores_table(rows | {COPY: result["copy"]})]
+    parts = [heading(result), scores_table(rows | {COPY: result["copy"]})]
     if "leaked" in result:
         parts.append(result["leaked"]["warning"])
     if "against_previous" in result:
-        parts.append(scores_table({f"decoder {k + 1} against {k}": row
-                                   for k, row in enumerate(result["against_previous"], 1)}))
-    buckets, titles = result["by_length"], {"pairs": "pairs", "model": "model's BLEU", "copy": "copy's BLEU"}
-    parts.append(table(["source tokens", *buckets],
-                       [[title, *(row[key] for row in buckets.values())] for key, title in titles.items()]))
+        against = {f"decoder {k + 1} against {k}": row for k, row in enumerate(result["against_previous"], 1)}
+        parts.append(scores_table(against))
+
+    buckets = result["by_length"]
+    by_length = []
+    for key, title in {"pairs": "pairs", "model": "model's BLEU", "copy": "copy's BLEU"}.items():
+        by_length.append([title, *(bucket[key] for bucket in buckets.values())])
+    parts.append(table(["source tokens", *buckets], by_length))
+    if "exact" in result:  # scores of format 1 lack it
+        parts.append(f"{result['exact']:.1f}% of the outputs are exactly right: they equal a reference.")
+
+    unseen = result["unseen"]
     seen = result["pairs"] - unseen["pairs"]
     parts.append(f"{seen:,} of these sources ({seen / result['pairs']:.0%}) are also training sources.")
     if seen and unseen["pairs"]:
@@ -60,24 +90,41 @@ def evaluation(result: Scores) -> str:
     return "\n\n".join(parts)
 
 
+def over_seeds(values: Sequence[float], p: float | None) -> str:
+    """Mean (±deviation), and a dagger for each level at which Welch's test finds a difference."""
+    text = f"{fmean(values):.2f}"
+    if len(values) > 1:
+        text += f" (±{stdev(values):.2f})"
+    for level in 0.05, 0.01:
+        if p is not None and p < level:
+            text += "†"
+    return text
+
+
 def seed_rows(groups: Mapping[str, Sequence[Scores]]) -> list[list[Any]]:
     """Table 1 of paper A: for each group of seeds, mean (±deviation), and Welch's test against the first group."""
-    rows, baseline = [], next(iter(groups.values()))
-    if len({run["model"]["signature"] for runs in groups.values() for run in runs}) > 1:
+    every_run = [run for runs in groups.values() for run in runs]
+    if len({run["model"]["signature"] for run in every_run}) > 1:
         raise UserError("these runs were scored in different ways (see their signatures). "
                         "Score each again: train --resume")
+    baseline = next(iter(groups.values()))
+    rows: list[list[Any]] = []
     for name, runs in groups.items():
-        row: list[Any] = [name, len(runs)]
+        if not runs:
+            rows.append([name, 0, "not run"])
+            continue
+        can_test = runs is not baseline and min(len(runs), len(baseline)) > 1
+        cells = []
         ps = {}
-        for key in TABLE_1 if runs else []:
+        for key in TABLE_1:
             values = [run["model"][key] for run in runs]
-            if runs is not baseline and min(len(runs), len(baseline)) > 1:
+            if can_test:
                 ps[key] = metrics.welch(values, [run["model"][key] for run in baseline])
-            daggers = "†" * ((ps.get(key, 1) < 0.05) + (ps.get(key, 1) < 0.01))
-            row.append(f"{fmean(values):.2f}" + (f" (±{stdev(values):.2f}){daggers}" if len(values) > 1 else ""))
-        rows.append([*row, f"{ps['bleu']:.2g}" if ps else None] if runs else [*row, "not run"])
-    copies = [run["copy"] for runs in groups.values() for run in runs]
-    return rows + [[COPY, None, *(copy[key] for key in TABLE_1), None] for copy in copies[:1]]
+            cells.append(over_seeds(values, ps.get(key)))
+        rows.append([name, len(runs), *cells, f"{ps['bleu']:.2g}" if can_test else None])
+    if every_run:
+        rows.append([COPY, None, *(every_run[0]["copy"][key] for key in TABLE_1), None])
+    return rows
 
 
 def table_1(datasets: Mapping[str, Mapping[str, Sequence[Scores]]]) -> str:
@@ -91,22 +138,37 @@ def table_1(datasets: Mapping[str, Mapping[str, Sequence[Scores]]]) -> str:
               "† p < 0.05 and †† p < 0.01, by Welch's test against a dataset's first row.")
 
 
-def describe(s: Settings) -> str:
-    """A model's name, and the flags that set it apart from that model's defaults."""
+def describe(s: Settings, parts: Mapping[str, str] | None = None) -> str:
+    """A model's name, the flags that set it apart from that model's defaults, and the classes of its parts."""
     usual = vars(resolve(model=s.model, preset=s.preset, data=s.data, glove=s.glove))
-    flags = [flag_name("no_" * (not value) + name) if isinstance(value, bool) else f"{flag_name(name)} {value}"
-             for name, value in vars(s).items()
-             if value != usual[name] and name not in ("seed", "train_size", "dev", "test", "columns")]
-    return " ".join([s.model, *[f"--preset {s.preset}"] * bool(s.preset), *["--glove"] * bool(s.glove), *flags])
+    words = [s.model]
+    if s.preset:
+        words.append(f"--preset {s.preset}")
+    if s.glove:
+        words.append("--glove")
+    for name, value in vars(s).items():
+        if value == usual[name] or value == GIVEN or name in ("seed", "train_size", "dev", "test", "columns"):
+            continue
+        if isinstance(value, bool):
+            words.append(flag_name(name if value else "no_" + name))
+        else:
+            words.append(f"{flag_name(name)} {value}")
+    for role, class_name in (parts or {}).items():
+        words.append(f"[{role}: {class_name}]")
+    return " ".join(words)
 
 
 def compare(runs: Sequence[Path]) -> str:
     def lines(run: Path, suffix: str) -> list[list[str]]:
         return [line.split() for line in read_lines(run / f"test.{suffix}")]
 
+    def baseline_first(run: Path) -> tuple[bool, bool]:
+        s, info = runfolder.read_run(run)
+        return s.model != "rnn", bool(info.get("parts"))
+
     datasets: dict[str, dict[str, list[Scores]]] = {}
     taken: dict[tuple[str, str, int], Path] = {}
-    for run in sorted(runs, key=lambda run: runfolder.read_run(run)[0].model != "rnn"):  # the baseline comes first
+    for run in sorted(runs, key=baseline_first):
         s, info = runfolder.read_run(run)
         if not (run / "scores.json").exists():
             raise UserError(f"{run} isn't finished. Go on with it: train --resume --out {run}")
@@ -115,15 +177,19 @@ def compare(runs: Sequence[Path]) -> str:
                             "Score both on one file: "
                             "evaluate RUN --data FILE (with --paper-b-view across the two papers).")
         scores = runfolder.read_json(run / "scores.json")
-        dataset = f"{Path(s.data[0]).name}{' (synthetic)' * scores['synthetic']}, {info['sizes']['train']:,} pairs"
-        if (twin := taken.setdefault((dataset, describe(s), s.seed), run)) is not run:
+        corpus = Path(s.data[0]).name + (" (synthetic)" if scores["synthetic"] else "")
+        dataset = f"{corpus}, {info['sizes']['train']:,} pairs"
+        model = describe(s, info.get("parts"))
+        twin = taken.setdefault((dataset, model, s.seed), run)
+        if twin is not run:
             raise UserError(f"{twin} and {run} have the same settings and seed, so they are one sample. Leave one out.")
-        datasets.setdefault(dataset, {}).setdefault(describe(s), []).append(scores)
+        datasets.setdefault(dataset, {}).setdefault(model, []).append(scores)
     report = table_1(datasets)
     if len(runs) == 2:
-        test = metrics.paired_bootstrap(lines(runs[1], "out"), lines(runs[0], "out"),
-                                        [[ref] for ref in lines(runs[0], "ref")])
-        report += f"\n\nPaired bootstrap, BLEU of {runs[1]} minus {runs[0]}: {bootstrap(test)}"
+        first, second = runs
+        references = [[reference] for reference in lines(first, "ref")]
+        test = metrics.paired_bootstrap(lines(second, "out"), lines(first, "out"), references)
+        report += f"\n\nPaired bootstrap, BLEU of {second} minus {first}: {bootstrap(test)}"
     return report
 
 

@@ -122,7 +122,7 @@ def forbid(log_p: Tensor, words: Tensor, max_length: int, how: Search) -> None:
     log_p[:, [PAD, BOS, *how.banned]] = -torch.inf
     if L == 0:  # no sentence is empty
         log_p[:, EOS] = -torch.inf
-    if L >= max_length:  # only the end mark is left
+    if max_length <= L:  # only the end mark is left
         log_p[:, :EOS] = -torch.inf
         log_p[:, EOS + 1:] = -torch.inf
     n = how.no_repeat

@@ -193,7 +193,7 @@ class Trainer:
         progress.log.append(entry)
         progress.sums = {}
         losses = "  ".join(f"{name} {entry['train'][name]:.2f}/{value:.2f}" for name, value in entry["dev"].items())
-        mark = "  (best)" if progress.stale(self.s.stop_on) == 0 else ""
+        mark = "  (best)" if self.s.schedule == "plateau" and self.stale() == 0 else ""
         source, output = entry["sample"]
         with tqdm.external_write_mode():
             note(f"epoch {epoch:.3g}  {entry['seconds']} s  rate {rate:.2g}  train/dev {losses}  "
