@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 import metrics
 import runfolder
-from data import MARKS, UNK, Batch, Example, prepare_training
-from evaluation import diagnose, held_out, parse_all
+from data import MARKS, UNK, Batch, Example, parse_all, prepare_training
+from evaluation import diagnose, held_out
 from generation import Paraphraser
+from lexicon import find_wordnet
 from metrics import Tokens
+from redecode import SearchState
 from search import Search
 from splits import read_splits
 from storage import read_lines
@@ -30,75 +31,120 @@ def opened(run: Path, part: str = "test", device: str = "auto") -> tuple[Paraphr
 
 
 def bleus(hyps: list[Tokens], examples: list[Example]) -> dict[str, float]:
-    bleu, self_bleu = (metrics.bleu(hyps, [[sentence.words] for sentence in side])
-                       for side in ([e.target for e in examples], [e.source for e in examples]))
+    bleu = metrics.bleu(hyps, [[example.target.words] for example in examples])
+    self_bleu = metrics.bleu(hyps, [[example.source.words] for example in examples])
     return dict(bleu=bleu, self_bleu=self_bleu, ibleu=metrics.ibleu(bleu, self_bleu))
+
+
+def saved_tokens(path: Path) -> list[Tokens]:
+    return [line.split() for line in read_lines(path)]
+
+
+def no_final_mark(run: Path) -> dict[str, Any]:
+    """The saved test outputs, scored again as a scorer that loses a sentence's last punctuation mark would."""
+    def without_mark(tokens: Tokens) -> Tokens:
+        return tokens[:-1] if tokens and tokens[-1] in ("?", ".", "!") else tokens
+
+    outputs = saved_tokens(run / "test.out")
+    bare_outputs = [without_mark(tokens) for tokens in outputs]
+    bare_references = [[without_mark(tokens)] for tokens in saved_tokens(run / "test.ref")]
+    wordnet = find_wordnet(None)
+    return dict(references=metrics.score(outputs, bare_references, None, wordnet),
+                both=metrics.score(bare_outputs, bare_references, None, wordnet))
+
+
+def unchanged(run: Path, device: str = "auto") -> dict[str, float]:
+    """For a run made with --from: the scores of the run that it started from, on this run's test set."""
+    s, _ = runfolder.read_run(run)
+    earlier = Paraphraser.load(Path(s.start_from), device)
+    examples = parse_all(held_out(run, "test"), earlier.settings)
+    found = earlier.decode([example.source for example in examples])
+    return bleus([options[0].tokens for options in found], examples)
 
 
 def ranks(run: Path, device: str = "auto") -> dict[str, Any]:
     """`generate -n 5 --novel` on the test sources: how many get five sentences, and the scores at each rank."""
     paraphraser, examples = opened(run, "test", device)
     found = paraphraser.paraphrases([example.pair.source for example in examples], n=BEAM, novel=True)
-    return dict(full=100 * fmean(len(options) == BEAM for options in found),
-                ranks=[bleus([options[k].tokens if k < len(options) else [] for options in found], examples)
-                       for k in range(BEAM)])
+    by_rank = []
+    for k in range(BEAM):
+        outputs = [options[k].tokens if k < len(options) else [] for options in found]
+        by_rank.append(bleus(outputs, examples))
+    return dict(full=100 * fmean(len(options) == BEAM for options in found), ranks=by_rank)
 
 
 def names(run: Path, part: str = "test", device: str = "auto") -> dict[str, Any]:
     """`generate --novel` on the first questions with a name that the vocabulary lacks."""
     paraphraser, examples = opened(run, part, device)
-    questions = [(example.pair.source, unknown) for example in examples
-                 if (unknown := paraphraser.unknown_names(example.source))][:NAMED_QUESTIONS]
-    found = paraphraser.paraphrases([text for text, _ in questions], novel=True)
-    outputs = [set(options[0].tokens if options else []) for options in found]
-    return dict(questions=len(questions), with_unk=sum(MARKS[UNK] in output for output in outputs),
-                kept=sum(unknown <= output for (_, unknown), output in zip(questions, outputs, strict=True)))
+    named = [example for example in examples if paraphraser.unknown_names(example.source)][:NAMED_QUESTIONS]
+    found = paraphraser.paraphrases([example.pair.source for example in named], novel=True)
+    with_unk = 0
+    kept = 0
+    for example, options in zip(named, found, strict=True):
+        output = set(options[0].tokens if options else [])
+        if MARKS[UNK] in output:
+            with_unk += 1
+        if paraphraser.unknown_names(example.source) <= output:
+            kept += 1
+    return dict(questions=len(named), with_unk=with_unk, kept=kept)
 
 
 def nearest_source(run: Path) -> dict[str, float]:
     """Memory alone: answer with the target of the training source that is nearest by TF-IDF cosine."""
     s, _ = runfolder.read_run(run)
-    train, test = list(prepare_training(read_splits(s)["train"], s, Counter())), parse_all(held_out(run, "test"), s)
+    train = list(prepare_training(read_splits(s)["train"], s, Counter()))
+    test = parse_all(held_out(run, "test"), s)
     rows_with = defaultdict(list)
     for row, example in enumerate(train):
         for word in dict.fromkeys(example.source.words):
             rows_with[word].append(row)
-    index = {word: (np.array(rows), math.log(1 + len(train) / len(rows)) ** 2) for word, rows in rows_with.items()}
+    index = {word: np.array(rows) for word, rows in rows_with.items()}
 
     def overlap(words: Tokens) -> np.ndarray:
+        """The dot product of these words' vector with each training source's."""
         total = np.zeros(len(train))
-        for rows, weight in filter(None, map(index.get, dict.fromkeys(words))):
-            total[rows] += weight
+        for word in dict.fromkeys(words):
+            if word in index:
+                rarity = math.log(1 + len(train) / len(index[word]))
+                total[index[word]] += rarity**2
         return total
 
     norms = np.sqrt(overlap(list(index)))
-    return bleus([train[(overlap(example.source.words) / norms).argmax()].target.words for example in test], test)
+    outputs: list[Tokens] = []
+    for example in test:
+        nearest = (overlap(example.source.words) / norms).argmax()
+        outputs.append(train[nearest].target.words)
+    return bleus(outputs, test)
 
 
 def diversity(run: Path, draws: int = 5, device: str = "auto") -> dict[str, float]:
     """What MultiSample is for: how much greedy outputs vary over draws of z, as a mean over development sources."""
     paraphraser, examples = opened(run, "dev", device)
+    sources = [example.source for example in examples]
     torch.manual_seed(0)
-    rounds = [[found[0].tokens for found in paraphraser.decode([e.source for e in examples], sample_z=True)]
-              for _ in range(draws)]
-    samples = list(zip(*rounds, strict=True))
+    rounds = []
+    for _ in range(draws):
+        rounds.append([found[0].tokens for found in paraphraser.decode(sources, sample_z=True)])
+    samples = list(zip(*rounds, strict=True))  # for each source, its outputs
     return dict(sentences=fmean(len(set(map(tuple, hyps))) for hyps in samples),
                 bleu=bleus(rounds[0], examples)["bleu"],
-                **{f"distinct{n}": fmean(metrics.distinct(hyps, n) for hyps in samples) for n in (1, 2)})
+                distinct1=fmean(metrics.distinct(hyps, 1) for hyps in samples),
+                distinct2=fmean(metrics.distinct(hyps, 2) for hyps in samples))
 
 
 def refinement(run: Path, single: Path, device: str = "auto") -> dict[str, Any]:
     """Does the last decoder beat the first, and a single decoder? And does it need the draft, or will any other do?"""
     paraphraser, examples = opened(run, "test", device)
-    drafts = [found[0].drafts for found in paraphraser.decode([example.source for example in examples])]
-    first, last = [d[0] for d in drafts], [d[-1] for d in drafts]
+    found = paraphraser.decode([example.source for example in examples])
+    first = [options[0].drafts[0] for options in found]
+    last = [options[0].drafts[-1] for options in found]
     refs = [[example.target.words] for example in examples]
-    alone = [line.split() for line in read_lines(single / "test.out")]
 
-    def with_neighbours_draft(batch: Batch) -> list[Tensor]:
-        z, h, c, draft, is_word, *source = paraphraser.model.start(batch.source)[0]
-        return [z, h, c, draft.roll(1, 0), is_word.roll(1, 0), *source]
+    def with_neighbours_draft(batch: Batch) -> SearchState:
+        parts, _ = paraphraser.model.start(batch.source)
+        state = SearchState(*parts)
+        return state._replace(memory=state.memory.roll(1, 0), is_word=state.is_word.roll(1, 0))
 
     return dict(over_first=metrics.paired_bootstrap(last, first, refs),
-                over_single=metrics.paired_bootstrap(last, alone, refs),
+                over_single=metrics.paired_bootstrap(last, saved_tokens(single / "test.out"), refs),
                 wrong_draft=bleus(diagnose(paraphraser, examples, with_neighbours_draft, Search()), examples))

@@ -1,19 +1,20 @@
 """Each experiment's tables and figure, from the records of its runs. The papers' own figures stand beside ours.
 
-Run as a script, this rewrites the generated tables of docs/results.md from results/.
+Run as a script, this rewrites the generated tables of docs/results.md and results/README.md.
 """
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import figures
+import metrics
 import runfolder
-from reports import COPY, bootstrap, table, table_1
+from reports import COPY, TITLES, bootstrap, table, table_1
 from storage import write_text
 
 Records = Mapping[str, Any]
@@ -34,6 +35,9 @@ PAPER_B = {  # BLEU and TER on Quora, then on MSCOCO
     "vae-itervar": (54.95, 30.45, 87.71, 5.80), "vae-iterdec3": (61.23, 26.86, 77.84, 11.85), "redecode": (None,) * 4}
 NAMES = {"gradient": "vae-iterdec2 --draft-gradient"}
 PAPER_B_DRAFT = {"quora": (22.12, 67.12, 23.19, 68.52), "coco": (8.09, 79.52, 8.02, 79.65)}  # its Table 5
+ARM_TITLES = {"rnn": "1. RNN", "gcn": "2. GCN, as we read it", "nodrop": "3. GCN, no input dropout",
+              "bastings": "4. GCN, as in Bastings", "shuffled": "5. GCN, shuffled trees"}
+LEAKED = "LEAKED: the earlier decoders were fed the reference. These columns are a diagnostic, not a result."
 BLEUS = {"bleu": "BLEU", "self_bleu": "self-BLEU", "ibleu": "iBLEU"}
 
 
@@ -52,46 +56,160 @@ def look(value: Any, *keys: str | int) -> Any:
 
 
 def cells(scores: Any, keys: Sequence[str] = tuple(BLEUS)) -> list[Any]:
-    return [scores[key] for key in keys] if scores else ["not run", *[None] * (len(keys) - 1)]
+    if not scores:
+        return ["not run"] + [None] * (len(keys) - 1)
+    return [scores[key] for key in keys]
 
 
 def over_seeds(records: Records, name: str, seeds: Sequence[int], part: str = "test") -> list[Any]:
-    return [scores for seed in seeds if (scores := look(records, f"{name}-{seed}", part))]
+    found = [look(records, f"{name}-{seed}", part) for seed in seeds]
+    return [scores for scores in found if scores]
 
+
+# Paper A on a fixed schedule
+
+def last_dev_loss(record: Mapping[str, Any]) -> float:
+    return record["log"][-1]["dev"]["ce"]
+
+
+def arm_values(records: Records, arm: str, seeds: Sequence[int]) -> dict[str, list[float]]:
+    """Each measure of an arm, with a value for each seed that is finished."""
+    names = [f"quora20k-{arm}-{seed}" for seed in seeds]
+    runs = [records[name] for name in names if look(records, name, "test")]
+    scores = [run["test"]["model"] for run in runs]
+    return {"dev loss": [last_dev_loss(run) for run in runs],
+            "BLEU": [row["bleu"] for row in scores],
+            "iBLEU": [row["ibleu"] for row in scores],
+            "brevity penalty": [row["brevity_penalty"] for row in scores]}
+
+
+def difference(values: Sequence[float], baseline: Sequence[float], digits: int) -> str | None:
+    """The test that was fixed before the runs: Welch's 95% interval over seeds."""
+    if min(len(values), len(baseline)) < 2:
+        return None
+    low, high = metrics.welch_interval(values, baseline)
+    gap = fmean(values) - fmean(baseline)
+    return f"{gap:+.{digits}f} ({low:+.{digits}f} to {high:+.{digits}f})"
+
+
+def arms_summary(records: Records, seeds: Sequence[int]) -> str:
+    digits = {"dev loss": 3, "BLEU": 2, "iBLEU": 2, "brevity penalty": 3}
+    tested = ["dev loss", "BLEU", "iBLEU"]
+    values = {arm: arm_values(records, arm, seeds) for arm in ARM_TITLES}
+    means = []
+    for arm, title in ARM_TITLES.items():
+        count = len(values[arm]["BLEU"])
+        row = [f"{fmean(values[arm][name]):.{digits[name]}f}" for name in digits] if count else ["not run"]
+        means.append([title, count, *row])
+
+    pairs = [(arm, "rnn") for arm in ARM_TITLES if arm != "rnn"]
+    shuffled = over_seeds(records, "quora20k-shuffled", seeds, "settings")
+    if shuffled:  # the same layers on real trees
+        pairs.append(("bastings" if shuffled[0]["residual"] else "nodrop", "shuffled"))
+    gaps = []
+    for arm, other in pairs:
+        row = [difference(values[arm][name], values[other][name], digits[name]) or "-" for name in tested]
+        gaps.append([f"arm {ARM_TITLES[arm][0]} minus arm {ARM_TITLES[other][0]}", *row])
+    means_table = table(["mean over seeds", "seeds", *digits], means)
+    return means_table + "\n\n" + table(["with its 95% interval", *tested], gaps)
+
+
+def arms_runs(records: Records, seeds: Sequence[int]) -> str:
+    rows = []
+    for arm, seed in product(ARM_TITLES, seeds):
+        name = f"quora20k-{arm}-{seed}"
+        if scores := look(records, name, "test", "model"):
+            loss = last_dev_loss(records[name])
+            rows.append([name, f"{loss:.3f}", *cells(scores), f"{scores['brevity_penalty']:.3f}"])
+    return table(["run", "dev loss", *BLEUS.values(), "brevity penalty"], rows or [["not run"]])
+
+
+def final_mark(records: Records, seeds: Sequence[int]) -> str:
+    run = records.get(f"quora20k-gcn-{seeds[0]}")
+    keys = ["bleu", "meteor", "rouge1", "rouge2", "rougeL"]
+    rows = [["kept", *cells(look(run, "test", "model"), keys)],
+            ["dropped from the references", *cells(look(run, "no_final_mark", "references"), keys)],
+            ["dropped from both sides", *cells(look(run, "no_final_mark", "both"), keys)]]
+    return table(["a sentence's last mark is", *(TITLES[key] for key in keys)], rows)
+
+
+def arms(records: Records, seeds: Sequence[int]) -> str:
+    return "\n\n".join(part(records, seeds) for part in (arms_summary, arms_runs, final_mark))
+
+
+# Paper A by its own recipe
 
 def largest(records: Records, seeds: Sequence[int]) -> str:
-    return next((size for size in ("quora150k", "quora100k") if over_seeds(records, f"{size}-gcn", seeds)), "quora50k")
+    for size in "quora150k", "quora100k":
+        if over_seeds(records, f"{size}-gcn", seeds):
+            return size
+    return "quora50k"
+
+
+def runs_by_size(records: Records, seeds: Sequence[int]) -> dict[str, dict[str, list[Any]]]:
+    runs = {}
+    for size in SIZES:
+        runs[size] = {model: over_seeds(records, f"{size}-{model}", seeds) for model in ("rnn", "gcn")}
+    return runs
+
+
+def gcn_summary(records: Records, seeds: Sequence[int]) -> str:
+    """Table 1's BLEU, ours beside the paper's."""
+    rows = []
+    for size, groups in runs_by_size(records, seeds).items():
+        ours = [fmean(run["model"]["bleu"] for run in runs) if runs else "not run" for runs in groups.values()]
+        seed_count = min(len(runs) for runs in groups.values())
+        rows.append([SIZES[size], seed_count, *ours, look(groups, "gcn", 0, "copy", "bleu"), *PAPER_A[size]])
+    return table(["BLEU", "seeds", "rnn", "gcn", COPY, "the paper's rnn", "the paper's gcn"], rows)
+
+
+def gcn_details(records: Records, seeds: Sequence[int]) -> str:
+    runs = runs_by_size(records, seeds)
+    ours = table_1({SIZES[size]: groups for size, groups in runs.items()})
+    size = largest(records, seeds)
+    rows: list[list[Any]] = []
+    for model, scores in PAPER_A_SHORT.items():
+        rows.append([f"{model}, the paper, Quora150K", *scores])
+        rows.append([f"{model}, ours, {SIZES[size]}", *short_means(runs[size][model], "model")])
+    rows.append([COPY, *short_means(runs[size]["gcn"], "copy")])
+    table_2 = table(["at most 15 tokens", "METEOR", "BLEU", "1-gram", "2-gram", "3-gram", "4-gram"], rows)
+    return "\n\n".join([ours, table_2, lead_by_length(runs), stops(records, seeds, ["rnn", "gcn"])])
 
 
 def gcn(records: Records, seeds: Sequence[int]) -> str:
-    runs = {size: {model: over_seeds(records, f"{size}-{model}", seeds) for model in ("rnn", "gcn")} for size in SIZES}
-    ours = table_1({SIZES[size]: groups for size, groups in runs.items()})
-    theirs = table(["the paper's BLEU", "rnn", "gcn"], [[SIZES[size], *scores] for size, scores in PAPER_A.items()])
-    size, rows = largest(records, seeds), []
+    return gcn_summary(records, seeds) + "\n\n" + gcn_details(records, seeds)
 
-    def short(scores: list[Any], who: str) -> list[Any]:
-        values = [[row["meteor"], row["bleu"], *row["precisions"]]
-                  for run in scores if (row := look(run, "short", who))]
-        return [fmean(column) for column in zip(*values, strict=True)] or ["not run"]
 
-    for model, scores in PAPER_A_SHORT.items():
-        rows += [[f"{model}, the paper, Quora150K", *scores],
-                 [f"{model}, ours, {SIZES[size]}", *short(runs[size][model], "model")]]
-    rows.append([COPY, *short(runs[size]["gcn"], "copy")])
-    table_2 = table(["at most 15 tokens", "METEOR", "BLEU", *(f"{n}-gram" for n in range(1, 5))], rows)
-    return "\n\n".join([ours, theirs, table_2, lead_by_length(runs), stops(records, seeds, ["rnn", "gcn"])])
+def short_means(runs: Sequence[Any], who: str) -> list[Any]:
+    """A row of Table 2."""
+    values = []
+    for run in runs:
+        if row := look(run, "short", who):
+            values.append([row["meteor"], row["bleu"], *row["precisions"]])
+    return [fmean(column) for column in zip(*values, strict=True)] or ["not run"]
+
+
+def mean_in_bucket(runs: Sequence[Any], bucket: str) -> float | None:
+    if not runs[0]["by_length"][bucket]["pairs"]:
+        return None
+    return fmean(run["by_length"][bucket]["model"] for run in runs)
 
 
 def lead_by_length(runs: Mapping[str, Mapping[str, list[Any]]]) -> str:
     """What section 6.3 reads from Figure 2, here on the test set, which has five times the pairs."""
-    rows, buckets = [], {}
+    rows: list[list[Any]] = []
+    buckets = {}
     for size, groups in runs.items():
-        if all(groups.values()):
-            buckets = {bucket: row["pairs"] for bucket, row in groups["gcn"][0]["by_length"].items()}
-            gcn, rnn = ({b: fmean(run["by_length"][b]["model"] for run in groups[model]) for b in buckets if buckets[b]}
-                        for model in ("gcn", "rnn"))
-            rows += [[SIZES[size], *(f"{gcn[b] - rnn[b]:+.2f}" if b in gcn else None for b in buckets)],
-                     ["test pairs", *buckets.values()]]
+        if not all(groups.values()):
+            continue
+        buckets = groups["gcn"][0]["by_length"]
+        leads = []
+        for bucket in buckets:
+            ours = mean_in_bucket(groups["gcn"], bucket)
+            baseline = mean_in_bucket(groups["rnn"], bucket)
+            leads.append(None if ours is None or baseline is None else f"{ours - baseline:+.2f}")
+        rows.append([SIZES[size], *leads])
+        rows.append(["test pairs", *(row["pairs"] for row in buckets.values())])
     return table(["gcn's BLEU minus rnn's, by source tokens", *buckets], rows or [["not run"]])
 
 
@@ -99,8 +217,9 @@ def stops(records: Records, seeds: Sequence[int], models: Sequence[str]) -> str:
     """Each run by itself. Early stopping reads a noisy score, so runs of one model can stop far apart."""
     rows = []
     for size, model, seed in product(SIZES, models, seeds):
-        if run := records.get(name := f"{size}-{model}-{seed}"):
-            kept = max(run["log"], key=lambda entry: entry["bleu"])
+        name = f"{size}-{model}-{seed}"
+        if run := records.get(name):
+            kept = kept_entry(run)
             halvings = round(math.log2(run["settings"]["learning_rate"] / kept["rate"]))
             rows.append([name, f"{run['sizes']['train']:,}", f"{kept['epoch']:g}", halvings,
                          f"{kept['dev']['ce']:.3f}", *cells(look(run, "test", "model"))])
@@ -108,24 +227,36 @@ def stops(records: Records, seeds: Sequence[int], models: Sequence[str]) -> str:
                  rows or [["not run"]])
 
 
+def kept_entry(record: Mapping[str, Any]) -> Any:
+    return max(record["log"], key=lambda entry: entry["bleu"])
+
+
 def syntax(records: Records, seeds: Sequence[int]) -> str:
-    groups = {title: over_seeds(records, f"quora50k-{name}", seeds)
-              for name, title in [("gcn", "gcn"), ("shuffled", "gcn --edges shuffled"), ("rnn", "rnn")]}
+    titles = {"gcn": "gcn", "shuffled": "gcn --edges shuffled", "rnn": "rnn"}
+    groups = {title: over_seeds(records, f"quora50k-{name}", seeds) for name, title in titles.items()}
     return table_1({"Quora50K": groups}) + "\n\n" + stops(records, seeds, ["shuffled"])
 
 
 def memory(records: Records, seeds: Sequence[int]) -> str:
     rows = []
     for split, suffix in ("random", ""), ("disjoint", "-disjoint"):
-        paper, best = (records.get(f"quora50k-{name}{suffix}-{seeds[0]}") for name in ("gcn", "best"))
-        systems = {"gcn": look(paper, "test", "model"), "gcn --preset best, beam 5": look(best, "beam"),
-                   "nearest training source": look(paper, "nearest"), COPY: look(paper or best, "test", "copy")}
+        paper = records.get(f"quora50k-gcn{suffix}-{seeds[0]}")
+        best = records.get(f"quora50k-best{suffix}-{seeds[0]}")
+        systems = {"gcn": look(paper, "test", "model"),
+                   "gcn --preset best, beam 5": look(best, "beam"),
+                   "nearest training source": look(paper, "nearest"),
+                   COPY: look(paper or best, "test", "copy")}
         rows += [[split, name, *cells(scores)] for name, scores in systems.items()]
-        if unseen := look(paper, "test", "unseen") if split == "random" else None:
-            share = f"random, the {unseen['pairs'] / look(paper, 'test', 'pairs'):.0%} of sources not in training"
-            rows += [[share, name, *cells(unseen.get(key))] for name, key in [("gcn", "model"), (COPY, "copy")]]
+        unseen = look(paper, "test", "unseen")
+        if unseen and split == "random":
+            share = unseen["pairs"] / look(paper, "test", "pairs")
+            title = f"random, the {share:.0%} of sources not in training"
+            rows.append([title, "gcn", *cells(unseen.get("model"))])
+            rows.append([title, COPY, *cells(unseen.get("copy"))])
     return table(["split", "system", *BLEUS.values()], rows)
 
+
+# Our own recipes
 
 def best(records: Records, seeds: Sequence[int]) -> str:
     paper, copy, tied, full = (records.get(f"quora50k-{name}-{seeds[0]}") for name in ("gcn", "copy", "tied", "best"))
@@ -133,97 +264,196 @@ def best(records: Records, seeds: Sequence[int]) -> str:
     def greedy(title: str, run: Any) -> list[Any]:
         return [title, *cells(look(run, "test", "model")), look(run, "dev", "model", "ibleu")]
 
-    rows = [greedy("the paper's recipe", paper), ["the paper's recipe, beam 5", *cells(look(paper, "beam")), None],
-            greedy("copying, and the rest of `best`", copy), greedy("+ one embedding, from GloVe", tied),
+    rows = [greedy("the paper's recipe", paper),
+            ["the paper's recipe, beam 5", *cells(look(paper, "beam")), None],
+            greedy("copying, and the rest of `best`", copy),
+            greedy("+ one embedding, from GloVe", tied),
             greedy("+ `--both-ways`, which makes `best`", full),
             ["+ beam 5", *cells(look(full, "beam")), None],
             [COPY, *cells(look(paper, "test", "copy")), look(paper, "dev", "copy", "ibleu")]]
     parts = [table(["Quora50K", *BLEUS.values(), "dev iBLEU"], rows)]
     if ranks := look(full, "ranks"):
-        parts += [table(["`-n 5 --novel`", *BLEUS.values()],
-                        [[f"rank {k}", *cells(row)] for k, row in enumerate(ranks["ranks"], 1)]),
-                  f"{ranks['full']:.2f}% of test sources get five different sentences, none equal to the input."]
+        rows = [[f"rank {k}", *cells(row)] for k, row in enumerate(ranks["ranks"], 1)]
+        parts.append(table(["`-n 5 --novel`", *BLEUS.values()], rows))
+        parts.append(f"{ranks['full']:.2f}% of test sources get five different sentences, none equal to the input.")
     if names := look(full, "names"):
         parts.append("Of {questions} test questions with a name outside the vocabulary, {kept} `--novel` outputs "
                      "keep every such name, and {with_unk} have `<unk>`.".format_map(names))
     return "\n\n".join(parts)
 
 
-def redecode(records: Records, seeds: Sequence[int]) -> str:
-    table_2, table_5 = [], []
+def quick_summary(records: Records, seeds: Sequence[int]) -> str:
+    short = records.get(f"quora-quick-{seeds[0]}")
+    long = records.get(f"quora-long-{seeds[0]}")
+    rows = []
+    for title, run, who in ("`--preset quick`", short, "model"), ("the long run", long, "model"), (COPY, short, "copy"):
+        rows.append([title, *cells(look(run, "test", who)), *cells(look(run, "test", "unseen", who))])
+    return table(["all of Quora", *BLEUS.values(), *(f"unseen: {title}" for title in BLEUS.values())], rows)
+
+
+def further(records: Records, seeds: Sequence[int]) -> str:
+    scratch = records.get(f"coco-scratch-{seeds[0]}")
+    tuned = records.get(f"coco-further-{seeds[0]}")
+    rows = [["`--from` the quick run", *cells(look(tuned, "test", "model"))],
+            ["trained from nothing", *cells(look(scratch, "test", "model"))],
+            ["the quick run, unchanged", *cells(look(tuned, "unchanged"))],
+            [COPY, *cells(look(tuned, "test", "copy"))]]
+    return table(["MSCOCO, 500 training pairs", *BLEUS.values()], rows)
+
+
+def quick(records: Records, seeds: Sequence[int]) -> str:
+    return quick_summary(records, seeds) + "\n\n" + further(records, seeds)
+
+
+# Paper B
+
+def redecode_summary(records: Records, seeds: Sequence[int]) -> str:
+    """Table 2."""
+    keys = ["bleu", "ter", "meteor", "ibleu"]
+    rows = []
     for i, corpus in enumerate(PAPER_B_DRAFT):
-        runs = {model: records.get(f"{corpus}-{model}-{seeds[0]}") for model in PAPER_B}
-        keys = ["bleu", "ter", "meteor", "ibleu"]
-        table_2 += [[corpus, NAMES.get(model, model), *cells(look(run, "test", "model"), keys),
-                     look(run, "test", "decoders", 0, "bleu"), look(run, "leak", "bleu"), look(run, "leak", "ter"),
-                     *PAPER_B[model][2 * i:2 * i + 2]] for model, run in runs.items()]
-        copy = look(next(filter(None, runs.values()), None), "test", "copy")
-        table_2.append([corpus, COPY, *cells(copy, keys)])
-        table_5 += [[corpus, NAMES.get(model, model), title, *cells(look(runs[model], "test", key, 0), keys[:2]),
-                     *PAPER_B_DRAFT[corpus][j:j + 2]] for model in ("vae-iterdec2", "gradient")
-                    for title, key, j in [("decoder 1 against the reference", "decoders", 0),
-                                          ("decoder 2 against decoder 1", "against_previous", 2)]]
-    return (table(["corpus", "model", "BLEU", "TER", "METEOR", "iBLEU", "decoder 1's BLEU", "LEAKED BLEU", "LEAKED TER",
-                   "paper's BLEU", "paper's TER"], table_2)
-            + "\n\nLEAKED: the earlier decoders were fed the reference. "
-              "These columns are a diagnostic, not a result.\n\n"
-            + table(["corpus", "model", "scored", "BLEU", "TER", "paper's BLEU", "paper's TER"], table_5))
+        copy = None
+        for model, published in PAPER_B.items():
+            run = records.get(f"{corpus}-{model}-{seeds[0]}")
+            copy = copy or look(run, "test", "copy")
+            rows.append([corpus, NAMES.get(model, model), *cells(look(run, "test", "model"), keys),
+                         look(run, "test", "decoders", 0, "bleu"), look(run, "leak", "bleu"), look(run, "leak", "ter"),
+                         *published[2 * i:2 * i + 2]])
+        rows.append([corpus, COPY, *cells(copy, keys)])
+    header = ["corpus", "model", "BLEU", "TER", "METEOR", "iBLEU", "decoder 1's BLEU", "LEAKED BLEU", "LEAKED TER",
+              "paper's BLEU", "paper's TER"]
+    return f"{table(header, rows)}\n\n{LEAKED}"
+
+
+def redecode_drafts(records: Records, seeds: Sequence[int]) -> str:
+    """Table 5."""
+    rows = []
+    for (corpus, published), model in product(PAPER_B_DRAFT.items(), ["vae-iterdec2", "gradient"]):
+        scores = look(records, f"{corpus}-{model}-{seeds[0]}", "test")
+        first = cells(look(scores, "decoders", 0), ["bleu", "ter"])
+        second = cells(look(scores, "against_previous", 0), ["bleu", "ter"])
+        name = NAMES.get(model, model)
+        rows.append([corpus, name, "decoder 1 against the reference", *first, *published[:2]])
+        rows.append([corpus, name, "decoder 2 against decoder 1", *second, *published[2:]])
+    return table(["corpus", "model", "scored", "BLEU", "TER", "paper's BLEU", "paper's TER"], rows)
+
+
+def redecode(records: Records, seeds: Sequence[int]) -> str:
+    return redecode_summary(records, seeds) + "\n\n" + redecode_drafts(records, seeds)
+
+
+def converged(records: Records, seeds: Sequence[int]) -> str:
+    rows: list[list[Any]] = []
+    for name in "var", "iterdec2":
+        run = records.get(f"quora-converged-{name}-{seeds[0]}")
+        if not run:
+            rows.append([f"vae-{name}", "not run"])
+            continue
+        epochs = f"{kept_entry(run)['epoch']:g} of {run['log'][-1]['epoch']:g}"
+        rows.append([f"vae-{name}", epochs, *cells(look(run, "test", "model"), ["bleu", "ter", "ibleu"]),
+                     look(run, "test", "decoders", 0, "bleu"), look(run, "leak", "bleu")])
+    header = ["Quora", "epoch kept", "BLEU", "TER", "iBLEU", "decoder 1's BLEU", "LEAKED BLEU"]
+    return f"{table(header, rows)}\n\n{LEAKED}"
+
+
+def refine_summary(records: Records, seeds: Sequence[int]) -> str:
+    rows = []
+    for name in ATTEMPTS:
+        run = records.get(f"quora40k-{name}-{seeds[0]}")
+        if found := look(run, "refinement"):
+            rows.append([name, bootstrap(found["over_first"]), bootstrap(found["over_single"]),
+                         found["wrong_draft"]["bleu"], look(run, "leak", "bleu")])
+    return table(["decoder 2 of", "BLEU over decoder 1", "BLEU over the single decoder", "BLEU from a wrong draft",
+                  "LEAKED BLEU"], rows)
+
+
+def refine_details(records: Records, seeds: Sequence[int]) -> str:
+    rows = []
+    for name in ATTEMPTS:
+        run = records.get(f"quora40k-{name}-{seeds[0]}")
+        for k in range(2 if run else 1):
+            test = look(run, "test", "decoders", k)
+            rows.append([name, k + 1, *cells(test), look(run, "dev", "decoders", k, "bleu")])
+    single = records.get(f"quora40k-single-{seeds[0]}")
+    for title, decoder, who in ("a single decoder, twice the epochs", 1, "model"), (COPY, None, "copy"):
+        rows.append([title, decoder, *cells(look(single, "test", who)), look(single, "dev", who, "bleu")])
+
+    varied = []
+    for name, title in ("plain", "vae-var --no-multisample"), ("multisample", "vae-var"):
+        run = records.get(f"quora10k-{name}-{seeds[0]}")
+        variety = cells(look(run, "diversity"), ["sentences", "distinct1", "distinct2", "bleu"])
+        varied.append([title, *variety, look(run, "log", -1, "dev", "kl")])
+    header = ["Quora, 10,000 pairs; 5 draws of z", "different sentences", "dist-1", "dist-2", "dev BLEU of a draw",
+              "KL"]
+    return table(["Quora, 40,000 pairs", "decoder", *BLEUS.values(), "dev BLEU"], rows) + "\n\n" + table(header, varied)
 
 
 def refine(records: Records, seeds: Sequence[int]) -> str:
-    single, rows, tests = records.get(f"quora40k-single-{seeds[0]}"), [], []
-    for name in ATTEMPTS:
-        run = records.get(f"quora40k-{name}-{seeds[0]}")
-        rows += [[name, k + 1, *cells(look(run, "test", "decoders", k)), look(run, "dev", "decoders", k, "bleu")]
-                 for k in range(2 if run else 1)]
-        if found := look(run, "refinement"):
-            tests.append([name, bootstrap(found["over_first"]), bootstrap(found["over_single"]),
-                          found["wrong_draft"]["bleu"], look(run, "leak", "bleu")])
-    rows += [["a single decoder, twice the epochs", 1, *cells(look(single, "test", "model")),
-              look(single, "dev", "model", "bleu")],
-             [COPY, None, *cells(look(single, "test", "copy")), look(single, "dev", "copy", "bleu")]]
-    varied = [[title, *cells(look(records, f"quora10k-{name}-{seeds[0]}", "diversity"),
-                             ["sentences", "distinct1", "distinct2", "bleu"]),
-               look(records, f"quora10k-{name}-{seeds[0]}", "log", -1, "dev", "kl")]
-              for name, title in [("plain", "vae-var --no-multisample"), ("multisample", "vae-var")]]
-    return "\n\n".join([table(["Quora, 40,000 pairs", "decoder", *BLEUS.values(), "dev BLEU"], rows),
-                        table(["decoder 2 of", "BLEU over decoder 1", "BLEU over the single decoder",
-                               "BLEU from a wrong draft", "LEAKED BLEU"], tests),
-                        table(["Quora, 10,000 pairs; 5 draws of z", "different sentences", "dist-1", "dist-2",
-                               "dev BLEU of a draw", "KL"], varied)])
+    return refine_summary(records, seeds) + "\n\n" + refine_details(records, seeds)
 
 
-TABLES = {f.__name__: f for f in (gcn, syntax, memory, best, redecode, refine)}
+Tables = Callable[[Records, Sequence[int]], str]
+TABLES: dict[str, Tables] = {f.__name__: f for f in (
+    arms, gcn, syntax, memory, best, quick, redecode, converged, refine)}
+PIECES: dict[str, Tables] = {f.__name__: f for f in (
+    arms_summary, arms_runs, final_mark, gcn_summary, gcn_details, quick_summary, further, redecode_summary,
+    redecode_drafts, refine_summary, refine_details)}
 
+
+# Figures
 
 def figure(experiment: str, records: Records, seeds: Sequence[int]) -> str:
     """BLEU by source length on the development set, and the lengths themselves: for `gcn`, Figure 2 of paper A."""
-    groups = {"gcn": {size: ["rnn", "gcn"] for size in SIZES}, "syntax": {"quora50k": ["rnn", "gcn", "shuffled"]},
+    if experiment == "arms":
+        return arms_figure(records, seeds)
+    groups = {"gcn": {size: ["rnn", "gcn"] for size in SIZES},
+              "syntax": {"quora50k": ["rnn", "gcn", "shuffled"]},
               "memory": {"quora50k": ["gcn", "best", "gcn-disjoint", "best-disjoint"]},
               "best": {"quora50k": ["gcn", "copy", "tied", "best"]},
+              "quick": {"quora": ["quick", "long"]},
               "redecode": {corpus: list(PAPER_B) for corpus in PAPER_B_DRAFT},
+              "converged": {"quora": ["converged-var", "converged-iterdec2"]},
               "refine": {"quora40k": ["single", *ATTEMPTS]}}
-    panels, lengths = [], {}
+    panels = []
+    lengths = {}
     for corpus, names in groups[experiment].items():
-        runs = {name: [dev["by_length"] for dev in found]
-                for name in names if (found := over_seeds(records, f"{corpus}-{name}", seeds, "dev"))}
-        if runs:
-            buckets = next(iter(runs.values()))[0]
-            rows = {name: dict.fromkeys(buckets) for name in names}  # a missing run keeps its place, and so its colour
-            rows |= {name: {b: fmean(run[b]["model"] for run in found) if found[0][b]["pairs"] else None
-                            for b in buckets} for name, found in runs.items()}
-            panels.append(figures.by_length(f"Development BLEU, {corpus}",
-                                            rows | {"copy the input": {b: row["copy"] for b, row in buckets.items()}}))
-            lengths[corpus] = {b: row["pairs"] for b, row in buckets.items()}
-    return figures.chart([*panels, figures.by_length("Development pairs", lengths)]) if panels else ""
+        runs = {name: over_seeds(records, f"{corpus}-{name}", seeds, "dev") for name in names}
+        finished = [run for found in runs.values() for run in found]
+        if not finished:
+            continue
+        buckets = finished[0]["by_length"]
+        lines = {}
+        for name, found in runs.items():  # a missing run keeps its place, and so its colour
+            lines[name] = {bucket: mean_in_bucket(found, bucket) if found else None for bucket in buckets}
+        lines[COPY] = {bucket: row["copy"] for bucket, row in buckets.items()}
+        panels.append(figures.by_length(f"Development BLEU, {corpus}", lines))
+        lengths[corpus] = {bucket: row["pairs"] for bucket, row in buckets.items()}
+    if not panels:
+        return ""
+    return figures.chart([*panels, figures.by_length("Development pairs", lengths)])
+
+
+def arms_figure(records: Records, seeds: Sequence[int]) -> str:
+    """A dot for each seed of each arm."""
+    values = {title: arm_values(records, arm, seeds) for arm, title in ARM_TITLES.items()}
+    panels = []
+    for name, heading in ("dev loss", "Development loss per word"), ("BLEU", "Test BLEU"), ("iBLEU", "Test iBLEU"):
+        panels.append(figures.dots(heading, {title: found[name] for title, found in values.items()}))
+    return figures.chart(panels)
 
 
 def fill(page: str, records: Records) -> str:
-    """A page with what stands between <!-- EXPERIMENT --> and <!-- end --> made anew."""
-    return re.sub(r"(<!-- (\w+) -->\n).*?(<!-- end -->)",
-                  lambda m: m[1] + TABLES[m[2]](records, range(42, 47)) + "\n" + m[3], page, flags=re.S)
+    """A page with what stands between <!-- NAME --> and <!-- end --> made anew."""
+    def block(found: re.Match[str]) -> str:
+        make = (TABLES | PIECES)[found[1]]
+        return f"<!-- {found[1]} -->\n{make(records, range(42, 47))}\n<!-- end -->"
+
+    return re.sub(r"<!-- (\w+) -->\n.*?<!-- end -->", block, page, flags=re.S)
 
 
 if __name__ == "__main__":
-    path = Path("docs/results.md")
-    write_text(path, fill(path.read_text("utf-8"), read_records(Path("results"))))
+    published = read_records(Path("results"))
+    for page in Path("docs/results.md"), Path("results/README.md"):
+        write_text(page, fill(page.read_text("utf-8"), published))
+    for name in "arms", "gcn":
+        write_text(Path(f"results/{name}.svg"), figure(name, published, range(42, 47)))
