@@ -165,7 +165,7 @@ class Word(NamedTuple):
 
 def is_conllu(path: str | Path) -> bool:
     """Does the file hold CoNLL-U? A pipe can be read only once, so it counts as not: use `peek_conllu` on its lines."""
-    return Path(path).is_file() and peek_conllu(read_lines(path, limit=10**9))[0]
+    return Path(path).is_file() and peek_conllu(read_lines(path, limit=10**9, quiet=True))[0]
 
 
 def peek_conllu(lines: Iterable[str]) -> tuple[bool, Iterator[str]]:

@@ -1,10 +1,10 @@
 """Careful reading and writing: text in the encodings that people have, atomic writes, the cache folder."""
 
-import codecs
 import gzip
 import io
 import os
 import re
+import stat
 import sys
 import time
 import unicodedata
@@ -15,13 +15,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import charset_normalizer
+
 MAX_LINE = 1_000_000  # characters
 MAX_SENTENCE = 5_000  # characters
-BYTE_ORDER_MARKS = [(codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"),
-                    (codecs.BOM_UTF16_BE, "utf-16")]
+MAX_PACKING = 100  # times that a packed file may grow. Text grows 3 to 20 times
+SAMPLE_BYTES = 64 * 2**20  # from which the encoding is told
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
+UNMARKED_ENCODINGS = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]  # with no byte-order mark
+CUT_CHARACTER = re.compile(rb"([\xc0-\xff]|[\xe0-\xff][\x80-\xbf]|[\xf0-\xff][\x80-\xbf]{2}"  # in UTF-8
+                           rb"|[\xd8-\xdb].)\Z")  # in UTF-16
 STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # the last two reorder a line
-NOT_UTF8 = re.compile("[\udc80-\udcff]")  # where errors="surrogateescape" leaves the bytes that it couldn't decode
+UNDECODED = re.compile("[\udc80-\udcff]")  # where errors="surrogateescape" leaves the bytes that it couldn't decode
 
 
 class UserError(ValueError):
@@ -84,8 +90,11 @@ def write_text(path: Path, text: str) -> None:
 def clean(text: str, straighten: bool = True) -> str:
     """One spelling for one sentence: single spaces, composed accents, straight quotes."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text.encode(errors="replace").decode()).replace("\ufeff", "")
-        text = text.replace("\u200b", "").translate(STRAIGHT_QUOTES if straighten else {})
+        text = text.encode(errors="replace").decode()  # half a surrogate pair becomes ?
+        text = unicodedata.normalize("NFC", text)
+        text = text.replace("\ufeff", "").replace("\u200b", "")  # byte-order marks and zero-width spaces
+        if straighten:
+            text = text.translate(STRAIGHT_QUOTES)
     return " ".join(text.split())
 
 
@@ -94,41 +103,83 @@ def wording(text: str) -> str:
     return "".join(c for c in text.casefold() if unicodedata.category(c)[0] not in "PZC")
 
 
-def read_lines(path: str | Path, limit: int = MAX_LINE) -> Iterator[str]:
-    """Stream a file's lines without their ends. It may be gzipped, and `-` is standard input."""
+def read_lines(path: str | Path, limit: int = MAX_LINE, quiet: bool = False) -> Iterator[str]:
+    """Stream a file's lines without their ends. It may be gzipped, and `-` is standard input.
+
+    `quiet` doesn't name the encoding: it is for a first look at a file that is then read again.
+    """
     try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            yield from decode_lines(stream, str(path), limit)
-    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        # With a buffer of this size, peek() shows a file's first 64 MB, or all that has arrived on a pipe.
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", SAMPLE_BYTES, closefd=path != "-") as file:
+            pipe = not stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+            stream: Any = file
+            if stream.peek().startswith(b"\x1f\x8b"):
+                stream = io.BufferedReader(gzip.GzipFile(fileobj=file), SAMPLE_BYTES)
+                if not pipe:
+                    check_packing(str(path), unpacked=len(stream.peek()), packed=file.tell())
+            yield from text_lines(stream, str(path), limit, pipe, quiet)
+    except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise UserError(f"can't read {path}: {cause}") from error
 
 
+def check_packing(name: str, unpacked: int, packed: int) -> None:
+    """Refuse a small file that would fill the memory."""
+    if unpacked > max(MAX_PACKING * packed, 10_000_000):
+        raise UserError(f"{name} unpacks to over {MAX_PACKING} times its size, which ordinary text doesn't. "
+                        "If it is what you meant, unpack it first.")
+
+
 def decode_lines(stream: Any, name: str, limit: int = MAX_LINE) -> Iterator[str]:
-    head = stream.peek(4096)[:4096]
-    encoding = next((encoding for mark, encoding in BYTE_ORDER_MARKS if head.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and head.count(0) > len(head) / 3:  # UTF-16 without its mark: every other byte is 0
-        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    # A carriage return ends a line only in a file that prefers it to the line feed, as Excel for Mac did.
-    end = "\r" if head.count(b"\r") > 2 * head.count(b"\n") + 1 or (b"\r" in head and b"\n" not in head) else "\n"
-    text = io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline=end)
-    first: dict[bool, int] = {}  # the first line that is valid UTF-8 beyond ASCII, and the first that isn't valid
-    for number, line in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
-        line = line.rstrip("\r\n")
-        if len(line) > limit:
-            raise UserError(f"{name}, line {number}: longer than the limit of {limit:,} characters. "
-                            "Split or remove it.")
-        if "\0" in line:
-            raise UserError(f"{name}, line {number}: binary data, not text. Save the file as CSV or plain text.")
-        if not line.isascii():
-            valid = not NOT_UTF8.search(line)
-            if not valid and not first:
-                note(f"{name}, line {number}: not UTF-8, so the file is read as Windows-1252.")
-            first.setdefault(valid, number)
-            if len(first) == 2:
-                raise UserError(f"{name}: line {first[True]} is UTF-8 but line {first[False]} isn't. "
-                                "Save it all as UTF-8.")
-            if not valid:
-                line = line.encode(errors="surrogateescape").decode("cp1252", errors="replace")
-        yield line
+    """Like `read_lines`, from an open binary file such as a zip's member."""
+    return text_lines(io.BufferedReader(stream, SAMPLE_BYTES), name, limit, pipe=False, quiet=False)
+
+
+def find_encoding(sample: bytes, name: str) -> str:
+    # A line or two is too little to judge by its looks: `Hi.` passes for Chinese. So there no chunk is judged,
+    # and the first encoding in which all the bytes are valid is taken.
+    short = len(sample) < 200
+    candidates = ENCODINGS if short else ENCODINGS + UNMARKED_ENCODINGS
+    match = charset_normalizer.from_bytes(sample, steps=1 if short else 5, chunk_size=0 if short else 512,
+                                          cp_isolation=candidates, preemptive_behaviour=False).best()
+    if match is None:
+        raise UserError(f"{name} is binary data, or text in an unknown encoding. Save it as CSV or text, in UTF-8.")
+    return "utf_8" if match.encoding == "ascii" else match.encoding
+
+
+def text_lines(stream: io.BufferedReader, name: str, limit: int, pipe: bool, quiet: bool) -> Iterator[str]:
+    sample = stream.peek()
+    end = len(sample)
+    if pipe or end == SAMPLE_BYTES:
+        while end >= 4 and CUT_CHARACTER.search(sample, end - 4, end):
+            end -= 4  # a whole number of code units in each encoding
+    encoding = find_encoding(sample[:end], name)
+    shown = encoding.upper().replace("_", "-").replace("CP", "Windows-")
+    if encoding != "utf_8" and not quiet:
+        note(f"{name} is read as {shown}. If its letters come out wrong, save all of it as UTF-8.")
+    text = io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline=line_end(sample[:4096]))
+    del sample
+    number = 0
+    try:
+        while line := text.readline(limit + 2):
+            number += 1
+            line = line.rstrip("\r\n").removeprefix("\ufeff")
+            if len(line) > limit:
+                raise UserError(f"{name}, line {number}: longer than the limit of {limit:,} characters. "
+                                "Split or remove it.")
+            if "\0" in line:
+                raise UserError(f"{name}, line {number}: binary data, not text. Save it as CSV or text, in UTF-8.")
+            if not line.isascii() and UNDECODED.search(line):
+                raise UserError(f"{name}, line {number}: not {shown}, as the text before it is. Save it all as UTF-8.")
+            yield line
+    except UnicodeError as error:
+        raise UserError(f"can't read {name}: it is damaged or cut short ({error})") from error
+
+
+def line_end(head: bytes) -> str:
+    """A carriage return ends a line only in a file that prefers it to the line feed, as Excel for Mac did."""
+    returns = head.count(b"\r")
+    feeds = head.count(b"\n")
+    if returns > 2 * feeds + 1 or (returns and not feeds):
+        return "\r"
+    return "\n"
