@@ -9,6 +9,7 @@ import sys
 import time
 import unicodedata
 import uuid
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,12 +22,15 @@ MAX_LINE = 1_000_000  # characters
 MAX_SENTENCE = 5_000  # characters
 MAX_PACKING = 100  # times that a packed file may grow. Text grows 3 to 20 times
 SAMPLE_BYTES = 64 * 2**20  # from which the encoding is told
-ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
-UNMARKED_ENCODINGS = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]  # with no byte-order mark
+# The candidates. Where several fit, the lowest rank wins: by its looks alone, `Hi.` passes for Chinese in UTF-16.
+ENCODINGS = {"ascii": 0, "utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1,
+             "utf_16_le": 2, "utf_16_be": 2, "utf_32_le": 2, "utf_32_be": 2}  # the last four have no byte-order mark
+MAX_MESS = 3  # by charset_normalizer's measure. Emoji and markup stay under it, and UTF-16 read as bytes is over it
 CUT_CHARACTER = re.compile(rb"([\xc0-\xff]|[\xe0-\xff][\x80-\xbf]|[\xf0-\xff][\x80-\xbf]{2}"  # in UTF-8
                            rb"|[\xd8-\xdb].)\Z")  # in UTF-16
 STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # the last two reorder a line
+MISREAD_UTF8 = re.compile("\xc3[\xa1-\xbc]|\xe2\u20ac")  # an accent or a curly quote of UTF-8, read as Windows-1252
 UNDECODED = re.compile("[\udc80-\udcff]")  # where errors="surrogateescape" leaves the bytes that it couldn't decode
 
 
@@ -123,6 +127,29 @@ def read_lines(path: str | Path, limit: int = MAX_LINE, quiet: bool = False) -> 
         raise UserError(f"can't read {path}: {cause}") from error
 
 
+@contextmanager
+def open_zip(path: str) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+            check_packing(path, unpacked, packed=os.path.getsize(path))
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise UserError(f"{path} is damaged ({error}). Fetch it again.") from error
+    except RuntimeError as error:  # a password, or a method of packing that Python lacks
+        raise UserError(f"can't unpack {path} ({error}). Unpack it yourself first.") from error
+
+
+def zip_members(archive: zipfile.ZipFile) -> list[str]:
+    """The names of its files, without the hidden ones that macOS adds."""
+    names = [member.filename for member in archive.infolist() if not member.is_dir()]
+    return sorted(name for name in names if not re.search(r"(^|/)(__MACOSX/|\.[^/]*$)", name))
+
+
+def is_zip(path: str) -> bool:
+    return Path(path).is_file() and zipfile.is_zipfile(path)
+
+
 def check_packing(name: str, unpacked: int, packed: int) -> None:
     """Refuse a small file that would fill the memory."""
     if unpacked > max(MAX_PACKING * packed, 10_000_000):
@@ -136,14 +163,11 @@ def decode_lines(stream: Any, name: str, limit: int = MAX_LINE) -> Iterator[str]
 
 
 def find_encoding(sample: bytes, name: str) -> str:
-    # A line or two is too little to judge by its looks: `Hi.` passes for Chinese. So there no chunk is judged,
-    # and the first encoding in which all the bytes are valid is taken.
-    short = len(sample) < 200
-    candidates = ENCODINGS if short else ENCODINGS + UNMARKED_ENCODINGS
-    match = charset_normalizer.from_bytes(sample, steps=1 if short else 5, chunk_size=0 if short else 512,
-                                          cp_isolation=candidates, preemptive_behaviour=False).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(sample, threshold=MAX_MESS, cp_isolation=list(ENCODINGS),
+                                            preemptive_behaviour=False)
+    if not matches:
         raise UserError(f"{name} is binary data, or text in an unknown encoding. Save it as CSV or text, in UTF-8.")
+    match = min(matches, key=lambda match: ENCODINGS[match.encoding])
     return "utf_8" if match.encoding == "ascii" else match.encoding
 
 
@@ -171,6 +195,8 @@ def text_lines(stream: io.BufferedReader, name: str, limit: int, pipe: bool, qui
                 raise UserError(f"{name}, line {number}: binary data, not text. Save it as CSV or text, in UTF-8.")
             if not line.isascii() and UNDECODED.search(line):
                 raise UserError(f"{name}, line {number}: not {shown}, as the text before it is. Save it all as UTF-8.")
+            if encoding == "cp1252" and MISREAD_UTF8.search(line):
+                raise UserError(f"{name}, line {number}: this line is UTF-8, but others aren't. Save it all as UTF-8.")
             yield line
     except UnicodeError as error:
         raise UserError(f"can't read {name}: it is damaged or cut short ({error})") from error
