@@ -1,47 +1,54 @@
 """Corpora, word vectors, WordNet and the parser, fetched into the cache. Only a whole and valid file gets in."""
 
 import hashlib
-import http.client
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import urllib.request
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from tqdm import tqdm
 
-from storage import UserError, cache_folder, note, temporary_name
+from storage import UserError, cache_folder, note, rename, temporary_name
 
 PARSER = "en_core_web_sm"
 CONDA_PARSER = "spacy-model-en_core_web_sm=3.8"
+RETRIES = 3
+BACKOFF = 0.5  # seconds, doubled with each retry
 
 
 class Download(NamedTuple):
     url: str
     terms: str
     sha256: str = ""
-    least_bytes: int = 0  # for a file with no checksum of its own, from a server that may not state the length
+    least_bytes: int = 0  # a shorter file was cut short
+    instead: str = ""  # what else to try if the address fails
 
 
 DOWNLOADS = {
     "quora": Download("http://qim.fs.quoracdn.net/quora_duplicate_questions.tsv",
                       "Quora Question Pairs: non-commercial use, under Quora's terms of service",
-                      least_bytes=55_000_000),
+                      "b3350dbb1d98db1f5abca85d736ba514bf4da253fae53939303d79fe921ec7c8",
+                      instead="Or use GLUE's copy, which has nearly the same pairs: unpack "
+                              "https://dl.fbaipublicfiles.com/glue/data/QQP-clean.zip and give --data QQP/train.tsv"),
     "coco": Download("http://images.cocodataset.org/annotations/annotations_trainval2014.zip",
-                     "MSCOCO captions, by the COCO Consortium: CC BY 4.0"),
-    "glove": Download("https://huggingface.co/stanfordnlp/glove/resolve/main/glove.6B.zip",
-                      "GloVe, by Pennington, Socher and Manning: PDDL 1.0"),
+                     "MSCOCO captions, by the COCO Consortium: CC BY 4.0",
+                     "031296bbc80c45a1d1f76bf9a90ead27e94e99ec629208449507a4917a3bf009"),
+    "glove": Download("https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d/"
+                      "glove.6B.zip",
+                      "GloVe, by Pennington, Socher and Manning: PDDL 1.0",
+                      "6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837"),
     "wordnet": Download("https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/wordnet.zip",
                         "WordNet 3.0, by Princeton University: the WordNet licence",
                         "cbda5ea6eef7f36a97a43d4a75f85e07fccbb4f23657d27b4ccbc93e2646ab59"),
     "parser": Download("https://github.com/explosion/spacy-models/releases/download/en_core_web_sm-3.8.0/"
-                       "en_core_web_sm-3.8.0-py3-none-any.whl", "spaCy's en_core_web_sm, by Explosion: MIT licence"),
+                       "en_core_web_sm-3.8.0-py3-none-any.whl",
+                       "spaCy's en_core_web_sm, by Explosion: MIT licence",
+                       "1932429db727d4bff3deed6b34cfc05df17794f4a52eeb26cf8928f7c1a0fb85"),
 }
 
 
@@ -55,33 +62,44 @@ def fetch(name: str) -> Path:
     partial = temporary_name(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with urllib.request.urlopen(download.url, timeout=30) as response, partial.open("wb") as file:
-            size = int(response.headers.get("Content-Length", 0))
-            with tqdm.wrapattr(response, "read", total=size or None, desc=name, leave=False) as progress:
-                shutil.copyfileobj(progress, file)
+        size = transfer(download.url, partial, name)
         verify(partial, download, size)
-        partial.replace(path)
-    except (OSError, ValueError, http.client.HTTPException, zipfile.BadZipFile, zlib.error) as error:
-        raise UserError(f"can't fetch {name} ({error}).\nGet {download.url} by hand and save it as {path}") from error
+        rename(partial, path)
+    except (OSError, ValueError) as error:  # the errors of requests are among these
+        message = f"can't fetch {name} ({error}).\nGet {download.url} by hand and save it as {path}\n{download.instead}"
+        raise UserError(message.rstrip()) from error
     finally:
         partial.unlink(missing_ok=True)
     return path
 
 
+def transfer(url: str, path: Path, name: str) -> int:
+    """Save what the server sends. Return the size that it stated, or 0."""
+    import requests
+    from requests.adapters import HTTPAdapter, Retry
+    retry = Retry(RETRIES, backoff_factor=BACKOFF, status_forcelist=[429, 500, 502, 503, 504],
+                  respect_retry_after_header=False)
+    with requests.Session() as session:
+        for scheme in "http://", "https://":
+            session.mount(scheme, HTTPAdapter(max_retries=retry))
+        with session.get(url, stream=True, timeout=30) as response, path.open("wb") as file:
+            response.raise_for_status()
+            size = int(response.headers.get("Content-Length", 0))
+            with tqdm(total=size or None, desc=name, unit="B", unit_scale=True, leave=False, disable=None) as bar:
+                for block in response.iter_content(2**20):
+                    bar.update(file.write(block))
+    return size
+
+
 def verify(path: Path, download: Download, size: int) -> None:
-    if path.stat().st_size < (size or download.least_bytes):
-        raise ValueError("the transfer was cut short")
     with path.open("rb") as file:
-        if download.sha256 and hashlib.file_digest(file, "sha256").hexdigest() != download.sha256:
-            raise ValueError("the checksum is wrong")
-    if download.url.endswith(".tsv"):
-        text = path.read_bytes().decode()
-        if "\0" in text or "is_duplicate" not in text.partition("\n")[0].split():
-            raise ValueError("the server sent something other than the table")
-    else:
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():
-                raise ValueError("the archive is corrupt")
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    if found == download.sha256:
+        return
+    if path.stat().st_size < max(size, download.least_bytes):
+        raise ValueError("the transfer was cut short")
+    if download.sha256:
+        raise ValueError(f"the server sent another file: its SHA-256 isn't {download.sha256}")
 
 
 def fetch_parser() -> Path:
@@ -95,7 +113,7 @@ def fetch_parser() -> Path:
         for prefix in parser_sources(Path(scratch)):
             for config in prefix.rglob(f"{PARSER}-*/config.cfg"):
                 try:
-                    config.parent.rename(path)
+                    rename(config.parent, path)
                 except OSError:
                     if not path.exists():  # else another process was first
                         raise
@@ -112,9 +130,13 @@ def parser_sources(scratch: Path) -> Iterator[Path]:
         yield scratch / "wheel"
     except UserError as error:
         note(str(error).splitlines()[0])
-    clients = map(shutil.which, ["micromamba", "mamba", os.environ.get("CONDA_EXE", "conda")])
-    for i, client in enumerate(filter(None, clients)):
+    for i, name in enumerate(["micromamba", "mamba", os.environ.get("CONDA_EXE", "conda")]):
+        client = shutil.which(name)
+        if client is None:
+            continue
         note(f"Trying conda-forge with {Path(client).name}")
-        command = [client, "create", "--yes", "--no-deps", "--override-channels", "-c", "conda-forge", "-p"]
-        if subprocess.run([*command, scratch / str(i), CONDA_PARSER], capture_output=True).returncode == 0:
-            yield scratch / str(i)
+        prefix = scratch / str(i)
+        command = [client, "create", "--yes", "--no-deps", "--override-channels", "-c", "conda-forge",
+                   "-p", str(prefix), CONDA_PARSER]
+        if subprocess.run(command, capture_output=True).returncode == 0:
+            yield prefix
