@@ -5,17 +5,16 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import json
-import multiprocessing
 import os
 import re
 import shutil
 import signal
 import sqlite3
-import threading
+import subprocess
+import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, redirect_stdout, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +26,7 @@ from storage import MAX_SENTENCE, UserError, cache_folder, clean, note, read_lin
 
 CHUNK = 500  # sentences that are parsed, and then saved, together
 MANY = 8000  # from here on, more processes repay their start-up
+MAX_WORKERS = 4  # each holds spaCy and the pipeline: about 370 MB
 UNUSED = ["tagger", "attribute_ruler", "lemmatizer", "ner", "senter"]
 
 
@@ -53,13 +53,18 @@ def pipeline(parser: str) -> Any:
     location = locate(parser)
     try:
         return spacy.load(location, exclude=UNUSED)
-    except (OSError, ValueError, ImportError) as error:
-        if location == parser:
-            raise UserError(f"spaCy can't load --parser {parser}. "
-                            f"Install it: python -m spacy download {parser}") from error
+    except (OSError, ValueError, KeyError, ImportError) as error:
+        if location == parser or isinstance(error, ImportError):
+            raise UserError(f"spaCy can't load --parser {parser}: {str(error).strip()}\n{cure(parser)}") from error
     note(f"The parser in {location} is damaged, so it is fetched again.")
     shutil.rmtree(location)
     return spacy.load(locate(parser), exclude=UNUSED)
+
+
+def cure(parser: str) -> str:
+    if re.fullmatch(r"[a-z]{2,3}(_[a-z]+){3}", parser):  # the name of a published pipeline
+        return f"Install it: python -m spacy download {parser}"
+    return "--parser takes an installed pipeline, or a pipeline's folder. If the folder has moved, name its new place."
 
 
 def analyse(texts: Sequence[str], parser: str, trees: bool) -> list[Sentence]:
@@ -71,7 +76,9 @@ def analyse(texts: Sequence[str], parser: str, trees: bool) -> list[Sentence]:
     if not all(doc.has_annotation("DEP") for doc in docs):
         raise UserError(f"--parser {parser} gives no dependency trees. "
                         "Name a pipeline with a parser, or use --model rnn.")
-    return [Sentence([t.text for t in doc], [t.head.i for t in doc], [t.dep_ for t in doc]) for doc in docs]
+    return [Sentence(tokens=[token.text for token in doc],
+                     heads=[token.head.i for token in doc],
+                     labels=[token.dep_ for token in doc]) for doc in docs]
 
 
 def cache_path(parser: str, trees: bool) -> Path:
@@ -103,50 +110,98 @@ def parse_through(path: Path, texts: Sequence[str], parser: str, trees: bool) ->
     with closing(sqlite3.connect(path, timeout=600)) as db:
         db.execute("CREATE TABLE IF NOT EXISTS parses (text TEXT PRIMARY KEY, parse BLOB, "
                    "checksum INTEGER) WITHOUT ROWID")
-        found, missing = {}, []
-        db.execute("BEGIN")  # one lock for all the look-ups
-        for text in dict.fromkeys(texts):
-            row = db.execute("SELECT CAST(parse AS BLOB), checksum FROM parses WHERE text = ?", (text,)).fetchone()
-            if row and zlib.crc32(row[0] or b"") == row[1]:
-                found[text] = Sentence(*json.loads(row[0]))
-            else:
-                missing.append(text)
-        db.commit()
+        distinct = list(dict.fromkeys(texts))
+        found = look_up(db, distinct)
+        missing = [text for text in distinct if text not in found]
         chunks = [missing[i:i + CHUNK] for i in range(0, len(missing), CHUNK)]
-        with tqdm(total=len(missing), desc="parsing"
-                  if trees else "tokenising", unit=" sentences", leave=False, delay=1,
-                  disable=None) as bar:
+        job = "parsing" if trees else "tokenising"
+        with tqdm(total=len(missing), desc=job, unit=" sentences", leave=False, delay=1, disable=None) as bar:
             for chunk, sentences in zip(chunks, analyse_chunks(chunks, parser, trees), strict=True):
-                found.update(zip(chunk, sentences, strict=True))
-                blobs = {text: json.dumps(found[text], separators=(",", ":")).encode() for text in chunk}
-                db.executemany("REPLACE INTO parses VALUES (?, ?, ?)",
-                               [(t, b, zlib.crc32(b)) for t, b in blobs.items()])
+                for text, sentence in zip(chunk, sentences, strict=True):
+                    found[text] = sentence
+                    blob = json.dumps(sentence, separators=(",", ":")).encode()
+                    db.execute("REPLACE INTO parses VALUES (?, ?, ?)", (text, blob, zlib.crc32(blob)))
                 db.commit()
                 bar.update(len(chunk))
     return [found[text] for text in texts]
 
 
+def look_up(db: sqlite3.Connection, texts: list[str]) -> dict[str, Sentence]:
+    """The parses that the cache has, and has intact."""
+    found = {}
+    db.execute("BEGIN")  # one lock for all the look-ups
+    for text in texts:
+        query = db.execute("SELECT CAST(parse AS BLOB), checksum FROM parses WHERE text = ?", (text,))
+        for blob, checksum in query:
+            if blob and zlib.crc32(blob) == checksum:
+                found[text] = Sentence(*json.loads(blob))
+    db.commit()
+    return found
+
+
+# Parsing on several cores. A worker is this file, run as a program: it answers each line of JSON with one.
+# The workers of `multiprocessing` would run the caller's script again, unless it had a `__main__` guard.
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):  # Linux, where a scheduler or `taskset` may allow only some
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def analyse_chunks(chunks: list[list[str]], parser: str, trees: bool) -> Iterator[list[Sentence]]:
-    work = functools.partial(analyse, parser=parser, trees=trees)
+    done = 0
+    workers = min(usable_cores(), MAX_WORKERS, len(chunks) // 4)
+    if trees and len(chunks) * CHUNK >= MANY and workers > 1:
+        pipeline(parser)  # fetched or refused once, here
+        try:
+            for sentences in analyse_in_workers(chunks, locate(parser), workers):
+                yield sentences
+                done += 1
+        except (OSError, ValueError):  # if the fault is the parser's, it shows again below
+            note("A parsing worker stopped, so this process parses the rest.")
+    for chunk in chunks[done:]:
+        yield analyse(chunk, parser=parser, trees=trees)
+
+
+def analyse_in_workers(chunks: list[list[str]], parser: str, count: int) -> Iterator[list[Sentence]]:
+    """Deal the chunks out in turn. A worker gets its next as soon as it has answered."""
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    workers: list[Any] = []
+
+    def send(i: int) -> None:
+        if i < len(chunks):
+            print(json.dumps(chunks[i]), file=workers[i % count].stdin, flush=True)
+
     with ExitStack() as stack:
-        results: Iterable[list[Sentence]] = map(work, chunks)
-        if trees and len(chunks) * CHUNK >= MANY and (os.cpu_count() or 1) > 1:
-            pipeline(parser)  # fetched or refused once, here
-            workers = min(os.cpu_count() or 1, len(chunks) // 4)
-            pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=follow_parent)
-            stack.callback(pool.shutdown, cancel_futures=True)
-            results = pool.map(work, chunks)
-        yield from results
+        for _ in range(count):
+            worker = subprocess.Popen([sys.executable, __file__, parser], env=environment, text=True,
+                                      stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+            stack.callback(dismiss, worker)
+            workers.append(worker)
+        for i in range(count):
+            send(i)
+        for i in range(len(chunks)):
+            answer = json.loads(workers[i % count].stdout.readline())
+            send(i + count)
+            yield [Sentence(*fields) for fields in answer]
+
+
+def dismiss(worker: subprocess.Popen[str]) -> None:
+    with suppress(OSError), worker:  # closes its pipes, and waits for it
+        worker.kill()
 
 
 def follow_parent() -> None:
-    """A worker leaves Ctrl-C to its parent, and ends when the parent does, even after kill -9."""
-    def watch(parent: Any) -> None:
-        parent.join()
-        os._exit(1)
-
+    """A worker leaves Ctrl-C to its parent. It ends when its input does, so with the parent, even after kill -9."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
+
+
+def work(parser: str) -> None:
+    follow_parent()
+    for line in sys.stdin:
+        with redirect_stdout(sys.stderr):  # whatever a pipeline prints is no answer
+            sentences = analyse(json.loads(line), parser, trees=True)
+        print(json.dumps(sentences), flush=True)
 
 
 # Trees of one's own, in CoNLL-U: https://universaldependencies.org/format.html
@@ -269,4 +324,8 @@ def head_positions(words: list[Word], name: str) -> list[int]:
             climbed.add(number)
             number = head_of[number]
         rooted |= climbed
-    return [(head or number) - 1 for number, head in head_of.items()]
+    return [(head or number) - 1 for number, head in head_of.items()]  # a root is its own head
+
+
+if __name__ == "__main__":
+    work(sys.argv[1])
