@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,24 +17,48 @@ ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "paraphrase.py")]
 FIXTURES = ROOT / "checks" / "fixtures"
 TINY = ["--hidden", "16", "--embedding", "16", "--batch-size", "32", "--learning-rate", "0.01", "--epochs", "2"]
+HAS_GPU = torch.cuda.is_available()
+VISIBLE_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
 def pytest_addoption(parser):
     parser.addoption("--answers", help="a student's answers to the labs, to check in place of the solutions")
 
 
+def pytest_runtest_setup(item):
+    posix = item.get_closest_marker("posix")
+    if posix and os.name != "posix":
+        pytest.skip(f"needs POSIX for {posix.args[0]}")
+    if item.get_closest_marker("gpu") and not HAS_GPU:
+        pytest.skip("needs a CUDA device")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def environment(tmp_path_factory):
-    """One thread, and a cache of the tests' own. It gets the parser, and WordNet if it is there, from the user's."""
+    """One thread, no GPU, and a cache of the tests' own. It gets the parser, and any WordNet, from the user's."""
     cache = tmp_path_factory.mktemp("cache")
-    for path in Path(parsing.locate("en_core_web_sm")), cache_folder() / "wordnet.zip":
-        if path.exists():
-            (cache / path.name).symlink_to(path.resolve())
+    parser = Path(parsing.locate("en_core_web_sm"))
+    if parser.is_dir():
+        shutil.copytree(parser, cache / parser.name)
+    if (cache_folder() / "wordnet.zip").exists():
+        shutil.copy(cache_folder() / "wordnet.zip", cache)
     torch.set_num_threads(1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PARAPHRASE_CACHE", str(cache))
         patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "-1")  # for new processes. A GPU's sums differ in their last digits
+        patch.setattr(torch.cuda, "is_available", lambda: False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def gpu(request, monkeypatch):
+    """Only a test marked `gpu` sees the GPU."""
+    if request.node.get_closest_marker("gpu"):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+        if VISIBLE_GPUS is not None:
+            monkeypatch.setenv("CUDA_VISIBLE_DEVICES", VISIBLE_GPUS)
 
 
 @pytest.fixture(scope="session")

@@ -2,10 +2,12 @@
 
 import csv
 import gzip
+import hashlib
 import http.server
 import io
 import json
 import random
+import re
 import threading
 import unicodedata
 import zipfile
@@ -84,7 +86,7 @@ def test_pairs_survive_however_they_are_saved(read, seed):
      [('"Never closed', "first"), ("second a", "second b"), ('third is 5"', "third b")]),
     ('"Whole quote"\tHe said "hi" twice\n', [('"Whole quote"', 'He said "hi" twice')]),
     ("n/a\tnull\n123\tNaN\n", [("n/a", "null"), ("123", "NaN")]),
-    ('{"source": 123, "target": "null"}', [("123", "null")]),
+    ('{"source": 123, "target": "null"}\n{"source": "a b", "target": "c d"}', [("123", "null"), ("a b", "c d")]),
     ('["a b", "c d"]\n["e", "f"]\n', [("a b", "c d"), ("e", "f")]),
     ('[\n {"text": "a", "paraphrase": "b"}\n]', [("a", "b")]),
     ("[Serious] why?\tWhy\u2028not?\n", [("[Serious] why?", "Why not?")]),
@@ -114,7 +116,7 @@ def test_each_skipped_row_is_counted_with_its_line(read):
     pytest.param('{"source": ' + "[" * 100_000, "nested deeper than the limit", id="nesting"),
     pytest.param("a\t" + "b" * MAX_LINE, "line 1: longer than the limit", id="line"),
     pytest.param("a\tb\nc\t" + "d " * 3000, "line 2: a sentence is over the limit", id="sentence"),
-    (b"caf\xc3\xa9\tx\ncaf\xe9\ty\n", "line 1 is UTF-8 but line 2 isn't"),
+    (b"caf\xc3\xa9\tx\ncaf\xe9\ty\n", "line 1: this line is UTF-8, but others aren't"),
     (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR and so on", "binary data"),
     pytest.param(gzip.compress(b"a\tb\n" * 100)[:-9], "cut short", id="gzip"),
     pytest.param(zipped({"xl/workbook.xml": ""}), "save a workbook as CSV", id="xlsx"),
@@ -158,6 +160,16 @@ def test_an_image_gives_two_pairs_and_stays_on_one_side(read):
     assert sum(map(len, images)) == 100 and all(images)
 
 
+@pytest.mark.parametrize("content", [
+    '{"source": "How do I cook?", "target": "How can I cook?"}\n' * 2,
+    '[{"source": "How do I cook?", "target": "How can I cook?"}]',
+    "How do I cook?\tHow can I cook?\n", "How do I cook?,How can I cook?\n", "source,target\nhow so,but why\n"])
+def test_two_files_of_pairs_are_not_aligned_files(cli, tmp_path, content):
+    for name in "ab":
+        (tmp_path / name).write_text(content)
+    assert "each must hold one sentence a line" in cli("inspect", "a", "b", status=2).err
+
+
 def test_mscocos_official_files_train_and_test(read, tmp_path):
     files = {"captions_val2014.json": coco([1]), "captions_train2014.json": coco([2, 3])}
     for name, text in files.items():
@@ -189,7 +201,10 @@ def test_small_corpora_get_proportional_splits_and_own_files_are_respected(pairs
 
 
 @pytest.mark.parametrize("pack", [str.encode, lambda text: gzip.compress(text.encode()),
-                                  lambda text: zipped({"glove.6B.1d.txt": "cat 9\n", "glove.6B.2d.txt": text})])
+                                  lambda text: zipped({"glove.6B.12d.txt": "cat 9\n", "glove.6B.2d.txt": text}),
+                                  lambda text: zipped({"wiki.vec": "5 2\n" + text, "README.txt": "Vectors"}),
+                                  lambda text: zipped({"v/a.txt": text, "__MACOSX/v/._a.txt": "\0\5", ".DS_Store": ""}),
+                                  lambda text: re.sub(r" (?=\d)", "\t", text).encode()])
 def test_glove_words_may_hold_spaces(tmp_path, pack):
     (tmp_path / "v").write_bytes(pack("Cat 7 7\ncat 1 2\n. . . 3 4\nIndia 5 6\nunused 0 0\n"))
     vectors = read_vectors(str(tmp_path / "v"), {"cat": 4, ". . .": 5, "india": 6, ".": 7}, 2)
@@ -216,56 +231,84 @@ def test_real_vectors_give_their_known_counts(corpora_folder, name, count):
 
 @pytest.fixture
 def server(monkeypatch, tmp_path):
-    """Every download comes from here, into an empty cache."""
-    reply = SimpleNamespace(status=200, body=b"", missing=0, cache=tmp_path / "cache")
+    """Every download comes from here, into an empty cache. `publish` sets the file that the checksums are of."""
+    state = SimpleNamespace(statuses=[], body=b"", missing=0, requests=0, cache=tmp_path / "cache")
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(reply.status)
-            self.send_header("Content-Length", str(len(reply.body) + reply.missing))
+            state.requests += 1
+            status = state.statuses.pop(0) if state.statuses else 200
+            if status is None:  # the connection is cut before any answer
+                return
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(state.body) + state.missing))
             self.end_headers()
-            self.wfile.write(reply.body)
+            self.wfile.write(state.body)
 
         def log_message(self, *arguments):
             pass
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("PARAPHRASE_CACHE", str(reply.cache))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
+    def publish(body):
+        state.body = body
         for name, download in downloads.DOWNLOADS.items():
             url = f"http://127.0.0.1:{httpd.server_port}/{download.url.rsplit('/', 1)[1]}"
-            monkeypatch.setitem(downloads.DOWNLOADS, name, download._replace(url=url))
-        yield reply
+            local = download._replace(url=url, sha256=hashlib.sha256(body).hexdigest())
+            monkeypatch.setitem(downloads.DOWNLOADS, name, local)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("PARAPHRASE_CACHE", str(state.cache))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(downloads, "BACKOFF", 0)
+        state.publish = publish
+        publish(TABLE)
+        yield state
         httpd.shutdown()
 
 
-TABLE, ARCHIVE = (QUORA + "1\t1\t2\ta b\tc d\t1\n").encode(), zipped({"annotations/captions_val2014.json": coco([1])})
+TABLE = (QUORA + "1\t1\t2\ta b\tc d\t1\n").encode()
+ARCHIVE = zipped({"annotations/captions_val2014.json": coco([1])})
+
+
+def test_every_download_has_a_checksum():
+    assert {len(download.sha256) for download in downloads.DOWNLOADS.values()} == {64}
 
 
 @pytest.mark.parametrize("name, body, terms", [("quora", TABLE, "non-commercial"), ("coco", ARCHIVE, "CC BY")],
                          ids=["quora", "coco"])
 def test_first_use_downloads_once_and_gives_the_terms(server, cli, name, body, terms):
-    server.body = body
+    server.publish(body)
     first = cli("inspect", name, "--pairs")
-    server.status = 500
     assert terms in first.err and cli("inspect", name, "--pairs").out == first.out != ""
+    assert server.requests == 1
 
 
-@pytest.mark.parametrize("name, reply", [
-    ("quora", dict(body=TABLE, missing=5)), ("quora", dict(body=b"<html>Moved</html>")), ("quora", dict(status=404)),
-    ("coco", dict(body=ARCHIVE[:-30])), ("coco", dict(body=ARCHIVE.replace(b"photo", b"phot0"))),
-    ("wordnet", dict(body=ARCHIVE))])
-def test_a_bad_transfer_never_enters_the_cache(server, cli, name, reply):
+def test_a_busy_server_or_a_dropped_connection_is_tried_again(server):
+    server.statuses = [503, None, 503]
+    assert downloads.fetch("quora").read_bytes() == TABLE
+
+
+@pytest.mark.parametrize("reply, cause", [
+    (dict(body=TABLE[:-5], missing=5), "IncompleteRead|cut short"),
+    (dict(body=TABLE[:-5]), "SHA-256"),  # with the length that the server states
+    (dict(body=TABLE.replace(b"a b", b"a c")), "SHA-256"),
+    (dict(body=b"<html>Moved</html>"), "SHA-256"),
+    (dict(statuses=[404]), "404"),
+    (dict(statuses=[503] * 4), "503"),
+])
+def test_a_bad_transfer_never_enters_the_cache(server, cli, reply, cause):
     vars(server).update(reply)
-    assert f"by hand and save it as {server.cache}" in cli("download", name, status=2).err
+    message = cli("download", "quora", status=2).err
+    assert re.search(cause, message)
+    assert f"by hand and save it as {server.cache}" in message and "--data QQP/train.tsv" in message
     assert not list(server.cache.iterdir())
 
 
 def test_the_parser_comes_from_its_release_or_the_cure_is_named(server, cli, monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.delenv("CONDA_EXE", raising=False)
+    server.statuses = [404]
     assert "-m spacy download en_core_web_sm" in cli("download", "parser", status=2).err
-    server.body = zipped({"en_core_web_sm/en_core_web_sm-3.8.0/config.cfg": "[nlp]"})
+    server.publish(zipped({"en_core_web_sm/en_core_web_sm-3.8.0/config.cfg": "[nlp]"}))
     cli("download", "parser")
     assert (server.cache / "en_core_web_sm" / "config.cfg").read_text() == "[nlp]"
