@@ -2,10 +2,12 @@
 
 import difflib
 import math
-import re
+import textwrap
+import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from html import escape
-from itertools import cycle
+from itertools import accumulate, cycle, pairwise
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +17,13 @@ if TYPE_CHECKING:
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#882255", "#999933"]
 WIDTH, HEIGHT = 400, 260  # of a chart's panel
 CELL, LETTER = 24, 8      # a heat map's cell, and a generous letter width
+GATE = 36                 # the width of a gate's box
+LONGEST = 24              # characters of a word that a picture shows
+END = "</s>"              # the end mark, as `data.MARKS` spells it
+ON_A_LINE = f'font-size="11" fill="{COLOURS[1]}" stroke="white" stroke-width="5" paint-order="stroke"'
 Series = Mapping[str, Sequence[tuple[float, float]]]
 Matrix = Sequence[Sequence[float]]
+Choices = Sequence[Sequence[tuple[str, float]]]  # for each step, words with their probabilities: the written one first
 
 
 class Page(str):
@@ -87,7 +94,9 @@ def dots(title: str, groups: Mapping[str, Sequence[float]]) -> str:
             parts.append(label(at(x), bottom + 17, f"{x:g}"))
     for i, ((name, values), colour) in enumerate(zip(groups.items(), cycle(COLOURS))):
         y = round(top + (bottom - top) * (i + 0.5) / len(groups), 1)
-        parts.append(label(left - 10, y + 4, name, "end"))
+        lines = textwrap.wrap(name, 26, break_on_hyphens=False)
+        for k, line in enumerate(lines):
+            parts.append(label(left - 10, y + 4 + 13 * (k - (len(lines) - 1) / 2), line, "end"))
         for value in values:
             parts.append(f'<circle cx="{at(value)}" cy="{y}" r="4" fill="{colour}" fill-opacity="0.6"/>')
         if values:
@@ -102,8 +111,14 @@ def chart(panels: Sequence[str]) -> str:
 
 def learning_curves(log: Sequence[Mapping[str, Any]]) -> str:
     def losses(prefix: str) -> Series:
-        return {side + f" decoder {name[2:]}" * bool(name[2:]): [(entry["epoch"], entry[side][name]) for entry in log]
-                for name in log[0]["dev"] if name.startswith(prefix) for side in ("train", "dev")}
+        series = {}
+        for name in log[0]["dev"]:
+            if name.startswith(prefix):
+                decoder = name.removeprefix(prefix)  # "ce2" is the second decoder's
+                for side in "train", "dev":
+                    title = f"{side} decoder {decoder}" if decoder else side
+                    series[title] = [(entry["epoch"], entry[side][name]) for entry in log]
+        return series
 
     scores = {name: [(entry["epoch"], entry[name.lower()]) for entry in log] for name in ("BLEU", "iBLEU")}
     panels = {"Cross-entropy per word": losses("ce"), "Development scores": scores,
@@ -117,62 +132,167 @@ def by_length(title: str, rows: Mapping[str, Mapping[str, float | None]]) -> str
     return panel(title, "tokens in the source", series, list(next(iter(rows.values()))))
 
 
+# The page of `explain`
+
+def text_width(text: str) -> int:
+    """A generous guess. Chinese characters and emoji are twice as wide as letters."""
+    return sum(2 * LETTER if unicodedata.east_asian_width(c) in "WF" else LETTER for c in text)
+
+
+def shortened(word: str) -> str:
+    return word if len(word) <= LONGEST else word[:LONGEST - 1] + "…"
+
+
+def shaded(x: float, y: float, weight: float, width: float = CELL, height: float = CELL) -> str:
+    """A box that is white for 0 and blue for 1. Pointing at it shows the number."""
+    return (f'<rect x="{x:.1f}" y="{y:.1f}" width="{width}" height="{height}" stroke="#ddd" fill="{COLOURS[0]}" '
+            f'fill-opacity="{weight:.3f}"><title>{weight:.2f}</title></rect>')
+
+
 def heat_map(rows: Sequence[str], columns: Sequence[str], weights: Matrix) -> str:
-    """A row for each word written, and a column for each word read."""
-    left, top = LETTER * max(map(len, rows)) + 12, LETTER * max(map(len, columns)) * 0.87 + 16
-    parts = [label(0, 0, word, "start", f'transform="translate({left + CELL * j + 14} {top - 6}) rotate(-60)"')
-             for j, word in enumerate(columns)]
+    """A row for each word written, and a column for each word read. The scale stands above them."""
+    rows = [shortened(word) for word in rows]
+    columns = [shortened(word) for word in columns]
+    left = max(map(text_width, rows)) + 12
+    slant = max(map(text_width, columns))
+    top = round(0.87 * slant) + 44  # the columns' words rise at 60 degrees
+    parts = [label(left - 6, 14, "0", "end"), label(left + 11 * 12 + 6, 14, "1", "start")]
+    for tenths in range(11):
+        parts.append(shaded(left + 12 * tenths, 4, tenths / 10, width=12, height=12))
+    for j, word in enumerate(columns):
+        parts.append(label(0, 0, word, "start", f'transform="translate({left + CELL * j + 14} {top - 6}) rotate(-60)"'))
     for i, (word, row) in enumerate(zip(rows, weights, strict=False)):
         parts.append(label(left - 6, top + CELL * i + 16, word, "end"))
-        parts += [f'<rect x="{left + CELL * j}" y="{top + CELL * i}" width="{CELL}" height="{CELL}" stroke="#eee" '
-                  f'fill="{COLOURS[0]}" fill-opacity="{weight:.3f}"><title>{weight:.2f}</title></rect>'
-                  for j, weight in enumerate(row[:len(columns)])]
-    return svg(left + CELL * len(columns) + top * 0.6, top + CELL * len(rows) + 4, parts)
+        for j, weight in enumerate(row[:len(columns)]):
+            parts.append(shaded(left + CELL * j, top + CELL * i, weight))
+    width = left + max(CELL * len(columns) + slant // 2, 150)
+    return svg(width, top + CELL * len(rows) + 1, parts)
+
+
+def arc_levels(heads: Sequence[int]) -> dict[int, int]:
+    """How high the arc into each word runs: above every shorter arc that it would touch."""
+    covers = {j: range(min(j, head), max(j, head)) for j, head in enumerate(heads) if head != j}
+    highest = [0] * len(heads)  # so far, over the gap after each word
+    levels = {}
+    for j in sorted(covers, key=lambda j: len(covers[j])):
+        levels[j] = 1 + max(highest[gap] for gap in covers[j])
+        for gap in covers[j]:
+            highest[gap] = levels[j]
+    return levels
+
+
+def word_centres(words: Sequence[str], heads: Sequence[int], labels: Sequence[str]) -> list[float]:
+    """Far enough apart for the words, their gates, and the labels of the arcs between them."""
+    widths = [max(text_width(word) + 6, GATE + 6) for word in words]
+    gaps = [(before + after) / 2 for before, after in pairwise(widths)]
+    for j, head in enumerate(heads):
+        for gap in range(min(j, head), max(j, head)):
+            gaps[gap] = max(gaps[gap], (text_width(labels[j]) + 16) / abs(j - head))
+    return list(accumulate(gaps, initial=24 + widths[0] / 2))
 
 
 def tree(source: "Sentence", gates: Matrix) -> str:
-    """displaCy's arcs, with each word's gates under it. displaCy escapes the words itself, but not the labels."""
-    from spacy import displacy
-    tokens, heads, labels = source
-    words = [{"text": token, "tag": "root" if heads[j] == j else "↓{:.2f} ↑{:.2f}".format(*gates[j])}
-             for j, token in enumerate(tokens)]
-    arcs = [{"start": min(j, head), "end": max(j, head), "label": escape(labels[j]),
-             "dir": "left" if j < head else "right"} for j, head in enumerate(heads) if head != j]
-    options = {"distance": 105, "word_spacing": 25, "arrow_spacing": 8, "arrow_width": 8, "offset_x": 60,
-               "compact": True}
-    picture = displacy.render({"words": words, "arcs": arcs}, manual=True, jupyter=False, options=options)
-    height = float(re.findall(r'height="([\d.]+)"', picture)[0])  # compact arcs fill a third of the room left for them
-    return f'<div style="margin-top:{-2 / 3 * (height - 3 * options["word_spacing"]) + 8:.0f}px">{picture}</div>'
+    """An arrow from each head to its dependent, with its label on it. A word's gates, if given, stand under it."""
+    words = [shortened(token) for token in source.tokens]
+    labels = [shortened(name) for name in source.labels]
+    xs = word_centres(words, source.heads, labels)
+    levels = arc_levels(source.heads)
+    ground = 20 + 22 * max(levels.values(), default=0)  # where the arcs end
+    arcs, texts = [], []
+    for j, (word, head, x) in enumerate(zip(words, source.heads, xs, strict=True)):
+        texts.append(label(x, ground + 16, word, more='font-size="13"'))
+        if head == j:
+            texts.append(label(x, ground + 38, "root", more='fill="#555"'))
+            continue
+        start = xs[head] + (5 if j > head else -5)  # beside the arrow that the head itself gets
+        y = ground - 22 * levels[j] - 4
+        arcs.append(f'<path d="M{start:.1f} {ground}V{y}H{x:.1f}V{ground}" fill="none" stroke="#555"/>')
+        arcs.append(f'<path d="M{x:.1f} {ground + 1}l-3.5 -7h7z" fill="#555"/>')
+        texts.append(label((start + x) / 2, y + 3, labels[j], more=ON_A_LINE))
+        for row, gate in enumerate(gates[j] if gates else ()):
+            top = ground + 24 + 20 * row
+            arcs.append(shaded(x - GATE / 2, top, gate, width=GATE, height=18))
+            texts.append(label(x, top + 13, f"{gate:.2f}", more='fill="white"' if gate > 0.7 else ""))
+    if gates:
+        texts += [label(10, ground + 37, "↓"), label(10, ground + 57, "↑")]
+    return svg(round(xs[-1] + text_width(words[-1]) / 2 + GATE), ground + 68, arcs + texts)
 
 
 def changes(old: Sequence[str], new: Sequence[str]) -> str:
     parts = []
     for kind, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        gone, come = escape(" ".join(old[a:b])), escape(" ".join(new[c:d]))
-        parts += [come] if kind == "equal" else [f'<del style="background:#fdd">{gone}</del>' * bool(gone),
-                                                 f'<ins style="background:#cfc">{come}</ins>' * bool(come)]
-    return " ".join(filter(None, parts))
+        gone = escape(" ".join(old[a:b]))
+        come = escape(" ".join(new[c:d]))
+        if kind == "equal":
+            parts.append(come)
+        if kind in ("delete", "replace"):
+            parts.append(f'<del style="background:#fdd">{gone}</del>')
+        if kind in ("insert", "replace"):
+            parts.append(f'<ins style="background:#cfc">{come}</ins>')
+    return " ".join(parts)
+
+
+def choices_table(choices: Choices) -> str:
+    """A row for each word written: its probability, as a number and a bar, and the runners-up."""
+    cell = f'style="height:{CELL}px;padding:0 8px;text-align:left;white-space:nowrap"'
+    rows = [f"<tr><th {cell}>word</th><th {cell}>probability</th><th {cell}>runners-up</th></tr>"]
+    for (word, p), *others in choices:
+        bar = f'<span style="display:inline-block;height:10px;width:{50 * p:.0f}px;background:{COLOURS[0]}"></span>'
+        runners_up = " &ensp; ".join(f"{escape(shortened(other))} <small>{q:.2f}</small>" for other, q in others)
+        rows.append(f"<tr><td {cell}>{escape(shortened(word))}</td><td {cell}>{p:.2f} {bar}</td>"
+                    f"<td {cell}>{runners_up}</td></tr>")
+    return f'<table style="border-collapse:collapse;font-size:12px;margin:0">{"".join(rows)}</table>'
+
+
+def section(title: str, caption: str, *pictures: str) -> str:
+    """Pictures stand side by side if they fit, with their last rows level. One that is too wide scrolls."""
+    boxes = "".join(f'<div style="display:grid;overflow-x:auto">{picture}</div>' for picture in pictures if picture)
+    return (f"<h3>{title}</h3><p>{caption}</p>"
+            f'<div style="display:flex;flex-wrap:wrap;align-items:flex-end;gap:1em">{boxes}</div>')
+
+
+def tree_sections(source: "Sentence", gates: Sequence[Matrix]) -> list[str]:
+    if source.heads and not gates:  # a layer of one's own
+        return [section("The tree that the GCN reads", "An arrow goes from a head to its dependent.", tree(source, []))]
+    caption = ("Under each word are the gates (Eq. 4) of the arc that points at it: ↓ from its head, ↑ to its head. "
+               "0 is shut and 1 is open.")
+    return [section(f"The tree that GCN layer {k} reads", caption, tree(source, layer))
+            for k, layer in enumerate(gates, 1)]
+
+
+def draws_section(written: Sequence[str], draws: Sequence[Sequence[str]]) -> str:
+    counts = Counter(map(tuple, draws))
+    different = len(draws) - counts[tuple(written)]
+    items = [f"<li>{count} of {len(draws)}: {changes(written, draw)}</li>" for draw, count in counts.most_common()]
+    return section("Other draws of z", f"The output above takes the mean of z. Of {len(draws)} draws, {different} "
+                   "wrote something else. If none ever does, the decoder ignores z.", f'<ul>{"".join(items)}</ul>')
+
+
+def without_end(draft: Sequence[str]) -> Sequence[str]:
+    return draft[:-1] if draft[-1] == END else draft
 
 
 def explanation(model: str, sentence: str, paraphrase: str, source: "Sentence", gates: Sequence[Matrix],
-                drafts: Sequence[Sequence[str]], attention: Sequence[Matrix]) -> Page:
-    """The page of `explain`. Each draft ends with the end mark."""
-    def section(title: str, caption: str, picture: str) -> str:
-        return f'<h3>{title}</h3><p>{caption}</p><div style="overflow-x:auto">{picture}</div>'
-
+                drafts: Sequence[Sequence[str]], attention: Sequence[Matrix], choices: Sequence[Choices] = (),
+                draws: Sequence[Sequence[str]] = ()) -> Page:
+    """The whole page. `drafts`, `attention` and `choices` have an item for each decoder, end mark included."""
     parts = [f"<h2>{escape(model)}</h2><p><b>Input:</b> {escape(sentence)}<br><b>Output:</b> {escape(paraphrase)}</p>"]
-    for k, layer in enumerate(gates, 1):
-        parts.append(section(f"The tree that GCN layer {k} reads",
-                             "Under each word are the gates (Eq. 4) of the arc that points "
-                             "at it: ↓ from its head, ↑ to its head. 0 is shut and 1 is open.", tree(source, layer)))
-    read = old = source.words
-    for k, (draft, weights) in enumerate(zip(drafts, attention, strict=True), 1):
-        what = f"decoder {k - 1}'s draft" if k > 1 else "the source"
-        picture = heat_map(draft, read, weights) if weights[0] else ""
-        legend = f"Each row shows a word's attention on {what}." if picture else "This model has no attention."
-        parts.append(section(f"Decoder {k}" if len(drafts) > 1 else "Decoder",
-                             f"Changes to {what}: {changes(old, draft[:-1])}</p><p>{legend}", picture))
-        read, old = [*draft], [*draft[:-1]]
+    parts += tree_sections(source, gates)
+    read: Sequence[str] = source.words
+    for k, (draft, weights) in enumerate(zip(drafts, attention, strict=True)):
+        title = f"Decoder {k + 1}" if len(drafts) > 1 else "Decoder"
+        what = f"decoder {k}'s draft" if k > 0 else "the source"
+        caption = f"Changes to {what}: {changes(without_end(read), without_end(draft))}</p><p>"
+        if weights[0]:
+            caption += f"Each row shows a word's attention on {what}, which sums to 1."
+            picture = heat_map(draft, read, weights)
+        else:
+            caption += "This model has no attention."
+            picture = ""
+        parts.append(section(title, caption, picture, choices_table(choices[k]) if choices else ""))
+        read = draft
+    if draws:
+        parts.append(draws_section(without_end(drafts[-1]), draws))
     return Page('<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>Explanation</title>'
-                f'<div style="font-family:sans-serif;background:white;color:black;padding:1em">'
+                '<div style="font-family:sans-serif;background:white;color:black;padding:1em;overflow-wrap:anywhere">'
                 f'{"".join(parts)}</div></html>\n')

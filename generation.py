@@ -10,6 +10,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,14 +23,18 @@ from data import BOS, EOS, MARKS, PAD, UNK, Dataset, Examples, Source, Vocabular
 from gcn import Seq2Seq
 from hyperparameters import Settings
 from parsing import Sentence, analyse
-from redecode import ReDecode
+from redecode import ReDecode, SearchState
 from search import MAX_BEAM, Hypothesis, Search, search
 from storage import MAX_SENTENCE, UserError, note, wording
-from text import Writer, keeps, openers, read_words, tidy
+from text import Writer, fault, foreign_words, keeps, openers, read_words, split_sentences, tidy
 
 ROWS = 512        # hypotheses searched together
 MAX_TOKENS = 200  # in a sentence to paraphrase
 RETRIES = 3       # times that the search is widened to find enough different sentences
+WIDTH = 40        # of the search for a faithful paraphrase
+LEAST_SCORE = -1.5  # of a faithful paraphrase: its mean log-probability
+DRAWS = 8         # of z, on the page of `explain`
+RUNNERS_UP = 3    # beside each word there
 
 Input = str | Sentence | tuple[str, Sentence]  # text, a tree, or both, as `parsing.read_conllu` gives them
 Parts = Mapping[str, type[nn.Module]]          # the user's own classes, for "gcn" and "attention"
@@ -70,6 +75,7 @@ class Trace(NamedTuple):
     probabilities: list[Tensor]  # for each decoder (I, len(words))
     words: list[str]             # the vocabulary, and after it the source's tokens if the model can copy
     z: Tensor | None             # (Z,) in paper B's models
+    chosen: list[Tensor]         # for each decoder (I,): the column of `probabilities` that it took at each step
 
 
 class Request(NamedTuple):
@@ -78,6 +84,7 @@ class Request(NamedTuple):
     how: Search
     sample: bool
     novel: bool
+    faithful: bool
     keep: list[str]
 
     @property
@@ -242,7 +249,7 @@ class Paraphraser:
     def avoiding_unk(self, how: Search) -> Search:
         """A model that copies has better words than <unk>, and one without attention has none to put in its place."""
         if self.settings.copy or not self.settings.attention:
-            return replace(how, banned=(UNK,))
+            return replace(how, banned=(*how.banned, UNK))
         return how
 
     def spell(self, chain: list[Hypothesis], source: Sentence, replace_unk: bool) -> Output:
@@ -266,7 +273,7 @@ class Paraphraser:
         """Each word's usual spelling in training."""
         return {word: self.vocabulary.words[i] for word, i in self.vocabulary.index.items()}
 
-    def read(self, texts: Sequence[Input], first: int = 1) -> list[Sentence]:
+    def read(self, texts: Sequence[Input], first: int = 1, may_lose: bool = True) -> list[Sentence]:
         """The user's sentences as the model sees them. One that can't be paraphrased has no tokens."""
         inputs = [unpack(text, number) for number, text in enumerate(texts, first)]
         parsed = iter(self.parse([text for text, tree in inputs if tree is None]))
@@ -282,7 +289,7 @@ class Paraphraser:
                 note(f"Line {number} is over the limit of {MAX_TOKENS} tokens or {MAX_SENTENCE:,} characters. "
                      "Its output is empty.")
                 sentence = Sentence([])
-            elif len(sentence.tokens) > self.settings.max_length:
+            elif may_lose and len(sentence.tokens) > self.settings.max_length:
                 note(f"Line {number} has {len(sentence.tokens)} tokens. "
                      f"The model writes at most {self.settings.max_length}, so some may be lost.")
             sentences.append(sentence)
@@ -353,23 +360,27 @@ class Paraphraser:
         if temperature is None:
             temperature = 1.0 if sample and self.settings.paper == "A" else 0.0
         how = Search(whole_number("--beam", beam), length_penalty, temperature, whole_number("--no-repeat", no_repeat))
-        request = Request(int(n), how, sample, novel, read_phrases(keep))
-        if seed is not None:
-            seed = whole_number("--seed", seed)
+        request = Request(int(n), how, sample, novel or faithful, faithful, read_phrases(keep))
+
+        generator = self.generator(seed, first)
 
         sentences = list(sentences)
-        writers = []
-        for sentence, source in zip(sentences, self.read(sentences, first), strict=True):
-            text, _ = unpack(sentence, first)
-            writers.append(Writer(source, text, self.usual, request.keep))
-        if seed is None or not request.draws:
-            return self.collect(writers, request)
-        return [self.collect([writer], request, self.generator(seed, number))[0]
-                for number, writer in enumerate(writers, first)]
+        sources = self.read(sentences, first, may_lose=not faithful)
+        answers, writers = [], []
+        for sentence, source in zip(sentences, sources, strict=True):
+            text, tree = unpack(sentence, first)
+            writer = Writer(source, text, self.usual, request.keep)
+            if faithful:
+                answers.append(self.faithful_line(writer, tree is None, request, generator))
+            writers.append(writer)
+        return answers if faithful else self.collect(writers, request, generator)
 
-    def generator(self, seed: int, number: int) -> torch.Generator:
-        """Each sentence has draws of its own, which depend neither on the others nor on how they are batched."""
-        return torch.Generator(self.device).manual_seed((seed + 1_000_003 * (number - 1)) % 2**63)
+    def generator(self, seed: int | None, first: int) -> torch.Generator | None:
+        """A call's own random numbers. The parts of a long input differ in `first`, and so in their draws."""
+        if seed is None:
+            return None
+        seed = whole_number("--seed", seed) + 1_000_003 * (first - 1)
+        return torch.Generator(self.device).manual_seed(seed % 2**63)
 
     def collect(self, writers: list[Writer], request: Request,
                 generator: torch.Generator | None = None) -> list[Answer]:
@@ -395,6 +406,36 @@ class Paraphraser:
             width *= 3
         return [shortlist.answer() for shortlist in shortlists]
 
+    def faithful_line(self, line: Writer, is_plain: bool, request: Request,
+                      generator: torch.Generator | None) -> Answer:
+        """Paraphrase a line's sentences one by one. One that gets no answer stays as it is, if another gets one."""
+        if not line.source.tokens:
+            return Answer([])
+        texts = split_sentences(line.text, request.keep)
+        if len(texts) == 1 or not is_plain:
+            return self.faithful_sentence(line, request, generator)
+        writers = []
+        for text, sentence in zip(texts, self.parse(texts), strict=True):
+            writers.append(Writer(view(sentence, self.settings), text, self.usual, request.keep))
+        return joined(writers, [self.faithful_sentence(writer, request, generator) for writer in writers])
+
+    def faithful_sentence(self, writer: Writer, request: Request, generator: torch.Generator | None) -> Answer:
+        """One wide search, which spends no time on words that the checks would refuse."""
+        foreign = foreign_words(writer.source.words, self.vocabulary.index)
+        how = replace(request.how, banned=tuple(self.vocabulary.index[word] for word in foreign))
+        width = max(WIDTH, 4 * request.n)
+        if request.draws:
+            sources = [writer.source] * width
+        else:
+            sources = [writer.source]
+            how = replace(how, beam=max(how.beam, width))
+        shortlist = Shortlist(writer, request, set())
+        for outputs in self.decode(sources, how, request.sample, replace_unk=True, generator=generator):
+            for output in outputs:
+                if shortlist.wants_more():
+                    shortlist.offer(self.written(output, writer))
+        return shortlist.answer()
+
     # Looking inside
 
     @torch.no_grad()
@@ -403,30 +444,31 @@ class Paraphraser:
         source, = self.read([sentence])
         if not source.tokens:
             raise UserError(f"there is no word to explain in that sentence. Give one of 1 to {MAX_TOKENS} tokens.")
-        batch = Dataset(Examples([(source, [])]), self.vocabulary).batch(np.array([0])).source.to(self.device)
+        dataset = Dataset(Examples([(source, [])]), self.vocabulary)
+        batch = dataset.batch(np.array([0])).source.to(self.device)
         start, drafts = self.model.start(batch)
         (last,), = search(self.model.step, start, self.settings.max_length, self.avoiding_unk(Search()))
         chain = [as_hypothesis(words[0].cpu(), attention[0].cpu()) for words, attention in drafts] + [last]
         output = self.spell(chain, source, replace_unk=True)
 
         gates: list[Tensor] = []
-        z, probabilities = None, []
+        z = None
+        probabilities = []
         if isinstance(self.model, ReDecode):
-            z = start[0]
+            z = SearchState(*start).z
             probabilities = draft_probabilities(self.model, batch, z)
         else:
             self.model.encoder(batch, gates)
-
-        steps, state = [], start
-        for word in [BOS, *last.words]:  # the last decoder goes over its sentence again
-            log_p, _, state = self.model.step(state, torch.tensor([word], device=self.device))
-            steps.append(log_p[0].exp())
-        probabilities.append(torch.stack(steps))
+        probabilities.append(self.probabilities(start, last.words))
 
         words = [word.lower() for word in self.vocabulary.words]
         if self.settings.copy:
             words += source.words
-        probabilities = [p[:, :len(words)].cpu() for p in probabilities]  # `fast.aligned` may have added columns
+        tokens, chosen = [], []
+        for draft, hypothesis, p in zip(output.drafts, chain, probabilities, strict=True):
+            I = len(p)  # a draft that was cut off at the greatest length has no end mark
+            tokens.append([*draft, MARKS[EOS]][:I])
+            chosen.append(torch.tensor([*hypothesis.words, EOS][:I]))
         text, _ = unpack(sentence, 1)
         return Trace(
             text=self.written(output, Writer(source, text, self.usual)).text,
@@ -435,21 +477,39 @@ class Paraphraser:
             labels=list(source.labels),
             adjacency=batch.adjacency[0].cpu(),
             gates=[layer[0].cpu() for layer in gates],
-            # A draft that was cut off at the greatest length has no end mark.
-            drafts=[[*tokens, MARKS[EOS]][:len(p)] for tokens, p in zip(output.drafts, probabilities, strict=True)],
+            drafts=tokens,
             attention=output.attention,
-            probabilities=probabilities,
+            probabilities=[p[:, :len(words)].cpu() for p in probabilities],  # `fast.aligned` may have added columns
             words=words,
-            z=None if z is None else z[0].cpu())
+            z=None if z is None else z[0].cpu(),
+            chosen=chosen)
+
+    def probabilities(self, state: Sequence[Tensor], words: list[int]) -> Tensor:
+        """The last decoder's softmax vectors (I, V), as it goes over a sentence that it wrote."""
+        steps = []
+        for word in [BOS, *words]:
+            log_p, _, state = self.model.step(state, torch.tensor([word], device=self.device))
+            steps.append(log_p[0].exp())
+        return torch.stack(steps)
 
     def explain(self, sentence: Input) -> figures.Page:
         """A self-contained HTML page on how the model reads this sentence. A notebook shows it inline."""
         trace = self.trace(sentence)
-        title = self.settings.model + (", trained on synthetic data" if self.settings.synthetic else "")
         source = Sentence(trace.tokens, trace.heads.tolist(), trace.labels)
-        text = unpack(sentence, 1)[0] or " ".join(trace.tokens)
-        return figures.explanation(title, text, trace.text, source, [layer.tolist() for layer in trace.gates],
-                                   trace.drafts, [attention.tolist() for attention in trace.attention])
+        title = self.settings.model
+        if self.settings.synthetic:
+            title += ", trained on synthetic data"
+        draws = []
+        if trace.z is not None:
+            decoded = self.decode([source] * DRAWS, sample_z=True, replace_unk=True, generator=self.generator(0, 1))
+            draws = [outputs[0].tokens for outputs in decoded]
+        text, _ = unpack(sentence, 1)
+        return figures.explanation(title, text or " ".join(trace.tokens), trace.text, source,
+                                   gates=[layer.tolist() for layer in trace.gates],
+                                   drafts=trace.drafts,
+                                   attention=[attention.tolist() for attention in trace.attention],
+                                   choices=[choices(trace, k) for k in range(len(trace.drafts))],
+                                   draws=draws)
 
 
 class Shortlist:
@@ -462,12 +522,22 @@ class Shortlist:
         self.refused: str | None = None
 
     def offer(self, option: Paraphrase) -> None:
-        if self.request.novel and wording(option.text) == wording("".join(self.writer.source.tokens)):
-            return
-        if keeps(self.request.keep, self.writer.text, option.text):
+        refused = self.check(option)
+        if refused is None:
             self.found.setdefault(wording(option.text), option)
-        else:
-            self.refused = "keep"
+        elif self.refused in (None, "same"):  # the best candidate that is no copy tells most
+            self.refused = refused
+
+    def check(self, option: Paraphrase) -> str | None:
+        """The name of the first check that it fails, if any."""
+        source = self.writer.source
+        if self.request.novel and wording("".join(option.tokens)) == wording("".join(source.words)):
+            return "same"
+        if not keeps(self.request.keep, self.writer.text, option.text):
+            return "keep"
+        if self.request.faithful:
+            return fault(source.words, option.tokens)
+        return None
 
     def lost_names(self, option: Paraphrase) -> int:
         return len(self.names.difference(option.tokens))
@@ -479,6 +549,27 @@ class Shortlist:
     def answer(self) -> Answer:
         ranked = sorted(self.found.values(), key=lambda option: (self.lost_names(option), -option.score))
         return Answer(ranked[:self.request.n], None if ranked else self.refused)
+
+
+def joined(writers: list[Writer], answers: list[Answer]) -> Answer:
+    """One answer for a line from those for its sentences: the kth paraphrase has each sentence's kth, or its last."""
+    n = max(len(answer.paraphrases) for answer in answers)
+    if n == 0:
+        return Answer([], next((answer.refused for answer in answers if answer.refused), None))
+    found = []
+    for k in range(n):
+        parts = [answer.paraphrases[:k + 1][-1] if answer.paraphrases else None for answer in answers]
+        changed = [part for part in parts if part]
+        drafts = []
+        for decoder in range(len(changed[0].drafts)):
+            texts = [writer.ended(part.drafts[decoder]) if part else writer.text
+                     for writer, part in zip(writers, parts, strict=True)]
+            drafts.append(" ".join(texts))
+        tokens = []
+        for writer, part in zip(writers, parts, strict=True):
+            tokens += part.tokens if part else writer.source.words
+        found.append(Paraphrase(drafts[-1], fmean(part.score for part in changed), drafts, tokens))
+    return Answer(found)
 
 
 def as_hypothesis(words: Tensor, attention: Tensor) -> Hypothesis:
@@ -498,3 +589,13 @@ def draft_probabilities(model: ReDecode, source: Source, z: Tensor) -> list[Tens
         found.append(model.decoders[k].output(features[0]).softmax(-1))
         memories, state = model.hand_over(reader, draft, source, encoded)
     return found
+
+
+def choices(trace: Trace, k: int) -> figures.Choices:
+    """For each step of decoder k: the word that it took, and then the likeliest others, with their probabilities."""
+    steps = []
+    for p, chosen in zip(trace.probabilities[k], trace.chosen[k].tolist(), strict=True):
+        likeliest = p.argsort(descending=True)[:RUNNERS_UP + 1].tolist()
+        others = [word for word in likeliest if word != chosen][:RUNNERS_UP]
+        steps.append([(trace.words[word], p[word].item()) for word in [chosen, *others]])
+    return steps

@@ -5,9 +5,10 @@ meaning. Models see only lower-case tokens, so all of this happens before and af
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from lexicon import stem
 from parsing import Sentence
 from storage import STRAIGHT_QUOTES, clean
 
@@ -19,8 +20,9 @@ Usual = Mapping[str, str]  # each word that a model knows, in lower case, and it
 ESCAPE = re.compile(r"""
     (?:\x1b\[|\x9b) [0-?]* [ -/]* [@-~]                                  # colours and cursor moves
   | (?:\x1b[]PX^_]|[\x90\x9d]) [^\x07\x1b\x9c]* (?:\x07|\x1b\\|\x9c)     # titles and links
-  | \x1b [ -/]* [0-~]                                                    # the short escapes
+  | \x1b [!-/]* [0-~]                                                    # the short escapes
   | (?!\s) [\x00-\x1f\x7f-\x9f]                                          # any other control character
+  | [\u202a-\u202e\u2066-\u2069]                                         # what turns the rest of a line round
 """, re.X)
 PICTURE = ("[\U0001f000-\U0001faff\u2190-\u21ff\u2300-\u23ff\u25a0-\u27bf\u2934\u2935\u2b00-\u2bff]"
            "[\ufe0e\ufe0f\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]*")  # with its style, skin tone or region
@@ -224,6 +226,12 @@ class Writer:
             result += self.spell(word, origins[i], opens[i])
         return ESCAPE.sub("", result)
 
+    def ended(self, output: str) -> str:
+        """The output with the source's end mark, if the model wrote none."""
+        if output.endswith(ENDS):
+            return output
+        return output + self.text[len(self.text.rstrip(".?!")):]
+
     def spell(self, word: str, origin: int | None, opens: bool) -> str:
         if origin is None:
             spelling = self.new_word(word)
@@ -233,10 +241,16 @@ class Writer:
             if place.opens == opens or any(place.start in phrase for phrase in self.phrases):
                 return spelling
             if place.opens and self.case == "ordinary" and spelling == spelling.capitalize():
-                spelling = self.usual.get(word, spelling)  # an unknown word may be a name
+                spelling = self.inner_spelling(word, spelling)
         if opens and self.capitalises and spelling.isalpha() and spelling.islower():
             return capital(spelling)
         return spelling
+
+    def inner_spelling(self, word: str, first_spelling: str) -> str:
+        """How a sentence's first word is spelled further in. One that we don't know may be a name."""
+        if word in FUNCTION_WORDS and word != "i":
+            return word
+        return self.usual.get(word, first_spelling)
 
     def new_word(self, word: str) -> str:
         spelling = self.usual.get(word, word)
@@ -270,3 +284,60 @@ class Writer:
         if side == "left":
             return self.text[start - 1:start] not in ("", " ", *OPENERS)
         return self.text[start + len(word):][:1] not in ("", " ", *".,;:?!)")
+
+
+# Several sentences on a line
+
+ABBREVIATION = re.compile(r"(?<![\w'])(?:[a-z]|mrs?|ms|dr|prof|st|jr|vs|etc|inc|ltd|co|rs|approx|[a-z]\.[a-z]+)\.$")
+
+
+def split_sentences(text: str, keep: Sequence[str] = ()) -> list[str]:
+    """A line's sentences. None ends at an abbreviation, or inside quotes, brackets, a span or a phrase to keep."""
+    folded = fold(text)
+    unbroken = [*SPAN.finditer(text), *find_phrases(keep, text), *re.finditer(r'"[^"]*"|\([^()]*\)', folded)]
+    sentences = []
+    start = 0
+    for mark in re.finditer(r"(?<!\.)[.?!] ", text):
+        space = mark.end() - 1
+        if ABBREVIATION.search(folded[start:space]) or any(space in range(*found.span()) for found in unbroken):
+            continue
+        sentences.append(text[start:space])
+        start = space + 1
+    return [*sentences, text[start:]]
+
+
+# Keeping the meaning. The checks know English by the lists below, and any other word counts as a content word.
+
+def listed(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+ARTICLES = listed("a an the some")
+BE = listed("am is are was were be been being")
+MODALS = listed("can could should would will shall may might must")
+AUXILIARIES = BE | MODALS | listed("do does did")
+QUESTION_WORDS = listed("what which who whom whose when where why how")
+PERSONS = listed("i me my we us our you your he him his she her they them their")
+PREPOSITIONS = listed("of for in on at about with by to from")
+FILLERS = listed("that there it really actually exactly ever")
+PUNCTUATION = listed(". , ? ! : ; -")
+FUNCTION_WORDS = ARTICLES | AUXILIARIES | QUESTION_WORDS | PERSONS | PREPOSITIONS | FILLERS | PUNCTUATION
+FUNCTION_WORDS |= {"not", "'s"}
+NEGATIONS = listed("not no never without nothing nobody none neither nor nowhere")
+CONTRACTIONS = {"ca n't": "can not", "wo n't": "will not", "n't": "not", "nt": "not", "'m": "am", "'re": "are",
+                "'ve": "have", "'ll": "will", "'d": "would"}
+
+
+def foreign_words(source: Sequence[str], words: Iterable[str]) -> list[str]:
+    """Those of the words that no faithful paraphrase of this source has, so that a search needn't try them."""
+    stems = {stem(word) for word in source}
+    free = FUNCTION_WORDS | listed("best way ways good possible n't ca")
+    return [word for word in words if word not in free and stem(word) not in stems]
+
+
+def fault(source: Sequence[str], output: Sequence[str]) -> str | None:
+    """The first check that the output fails, if any."""
+    def content(words: Sequence[str]) -> Counter[str]:
+        return Counter(stem(word) for word in words if word not in FUNCTION_WORDS)
+
+    return None if content(source) == content(output) else "words"

@@ -158,8 +158,7 @@ def test_explain_is_self_contained_and_escapes_its_text(trained, cli, tmp_path, 
     sentence = 'Is a<script>alert(1)</script>b "safe" & sound?'
     cli("explain", trained(model), sentence, "--out", "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
-    # DisplaCy's ids are random.
-    assert len(page) == len(paraphrase.load(trained(model)).explain(sentence)._repr_html_())
+    assert page == paraphrase.load(trained(model)).explain(sentence)._repr_html_()
     assert page.count("<svg") == pictures and "&lt;script&gt;" in page
     assert not any(text in page for text in ("<script", "</script", "&amp;lt;", "src="))
 
