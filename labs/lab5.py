@@ -1,0 +1,136 @@
+"""Lab 5: greedy decoding, and a leak. The handout is labs/lab5.md. In the project's folder:
+
+    python labs/grade.py labs/lab5.py    checks your answers
+    python labs/lab5.py                  trains a model, and decodes with them
+
+Shapes: B sentences, V words in the vocabulary.
+"""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+sys.path.insert(0, os.getcwd())  # the project's folder, wherever this file is
+
+import metrics
+import paraphrase
+from data import BOS, EOS, PAD, Batch, Dataset, Examples  # noqa: F401 (BOS is for your answers)
+from generation import Paraphraser
+from parsing import Sentence
+from redecode import ReDecode, flatten
+
+Tokens = list[str]
+Pair = tuple[Tokens, Tokens]                   # a source and its reference
+System = Callable[[list[Pair]], list[Tokens]]  # writes one output for each pair
+State = list[Tensor]                           # the model's own business: pass it on, and don't look inside
+# step(state, the previous words (B,)) gives the next word's log-probabilities (B, V), the attention, and the next state
+Step = Callable[[State, Tensor], tuple[Tensor, Tensor, State]]
+
+
+# Warm-ups
+
+def leaks(model: ReDecode, start: Callable[[Batch], State], batch_a: Batch, batch_b: Batch) -> bool:
+    """Whether the first word's distribution depends on the reference.
+
+    The batches have the same sources and different references. start(batch) is a first state for model.step, and
+    batch.previous[:, 0] is a BOS for each sentence.
+    """
+    raise NotImplementedError
+
+
+def first_tainted(reference_a: Tokens, reference_b: Tokens) -> int:
+    """A decoder is teacher-forced with each of two different references of one length. Return the first position,
+    from 0, at which its softmax vectors differ."""
+    raise NotImplementedError
+
+
+# Tasks
+
+def best_word(log_p: Tensor) -> Tensor:
+    """From log_p (B, V), which must stay as it is: each row's likeliest word (B,), but never PAD or BOS."""
+    raise NotImplementedError
+
+
+def greedy(step: Step, state: State, B: int, max_length: int) -> list[list[int]]:
+    """Each sentence's words, without BOS and EOS, and at most max_length of them. Each step takes all B sentences."""
+    raise NotImplementedError
+
+
+def swap_references(pairs: list[Pair]) -> list[Pair]:
+    """A new list, in which each source has the next pair's reference, and the last source has the first's."""
+    raise NotImplementedError
+
+
+def dependence(system: System, pairs: list[Pair]) -> float:
+    """The share of the system's outputs, from 0 to 1, that change when the references are swapped."""
+    raise NotImplementedError
+
+
+# The experiment. It is written for you. One of these two ways to start decoder 2 leaks the reference.
+
+def start_a(model: ReDecode, batch: Batch) -> State:
+    x = model.embed(batch.source.words)
+    z = model.latent(batch.source, x, sample=False)
+    memories, state = model.encode(batch.source, x)
+    features, _, _ = model.decoders[0](model.embed(batch.previous), z, memories, state)
+    p = model.decoders[0].output(features).softmax(-1)
+    draft = model.readers[0].project(p), batch.target != PAD
+    return flatten(z, *model.hand_over(model.readers[0], draft, batch.source, (memories, state)))
+
+
+def start_b(model: ReDecode, batch: Batch) -> State:
+    x = model.embed(batch.source.words)
+    z = model.latent(batch.source, x, sample=False)
+    memories, state = model.encode(batch.source, x)
+    draft, _ = model.free_draft(0, z, memories, state)
+    return flatten(z, *model.hand_over(model.readers[0], draft, batch.source, (memories, state)))
+
+
+SETTINGS = dict(model="vae-iterdec2", draft_gradient=True, embedding=32, hidden=64, latent=8, layers=1, dropout=0.0,
+                batch_size=32, learning_rate=0.01, epochs=8, patience=8)
+
+
+@torch.no_grad()
+def write(paraphraser: Paraphraser, start: Callable[[ReDecode, Batch], State], pairs: list[Pair]) -> list[Tokens]:
+    examples = Examples((Sentence(source), reference) for source, reference in pairs)
+    batch = Dataset(examples, paraphraser.vocabulary).batch(np.arange(len(pairs)))
+    state = start(paraphraser.model, batch)
+    sentences = greedy(paraphraser.model.step, state, len(pairs), paraphraser.settings.max_length)
+    return [paraphraser.vocabulary.decode(words, []) for words in sentences]
+
+
+def main() -> None:
+    # A task that isn't written yet stops here, and not after the training.
+    greedy(lambda state, word: (torch.eye(5)[[EOS]], torch.ones(1, 1), state), [], 1, 1)
+    dependence(lambda pairs: [source for source, _ in pairs], [(["a"], ["b"]), (["c"], ["d"])])
+
+    run = Path("runs", time.strftime("lab5-%m%d-%H%M%S"))
+    paraphraser = paraphrase.fit("toy", out=run, device="cpu", **SETTINGS)
+    sources = [line.split() for line in (run / "test.src").read_text("utf-8").splitlines()]
+    references = [line.split() for line in (run / "test.ref").read_text("utf-8").splitlines()]
+    pairs = list(zip(sources, references, strict=True))
+
+    print("\nA DIAGNOSTIC, on synthetic pairs: one of these systems reads the reference, so its score is no result.")
+    print(f"Source:          {' '.join(sources[0])}")
+    print(f"Reference:       {' '.join(references[0])}")
+    print(f"Swapped, it is:  {' '.join(references[1])}")
+    for start in start_a, start_b:
+        system = partial(write, paraphraser, start)
+        outputs = system(pairs)
+        bleu = metrics.bleu(outputs, [[reference] for reference in references])
+        share = dependence(system, pairs)
+        print(f"\n{start.__name__}: BLEU {bleu:.1f}, dependence {share:.2f}" + (", LEAKED" if share > 0 else ""))
+        print(f"  it writes:     {' '.join(outputs[0])}")
+        print(f"  after a swap:  {' '.join(system(swap_references(pairs))[0])}")
+    print(f"\nThe run is in {run}")
+
+
+if __name__ == "__main__":
+    main()
