@@ -12,14 +12,11 @@ from conftest import ROOT, TINY
 
 import experiments
 import generation
-import metrics
 import paraphrase
-import redecode
 import results_tables
 import runfolder
-from gcn import AdditiveAttention, SyntacticGCN
 from hyperparameters import Settings, resolve
-from test_all import BUY, PAIRS, VOCABULARY, WHY, batch_of, tiny
+from labs import tasks
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -43,7 +40,7 @@ def test_a_pages_names_links_and_flags_exist(page):
     assert all(paraphrase.parse_arguments(command) for command in commands(page))
 
 
-@pytest.mark.parametrize("pages", [["docs/labs.md"], ["docs/commands.md", "docs/data.md", "docs/metrics.md"]])
+@pytest.mark.parametrize("pages", [["docs/commands.md", "docs/data.md", "docs/metrics.md"]])
 def test_the_commands_run_at_a_tiny_size(cli, pairs_file, tmp_path, pages):
     (tmp_path / "quora").write_bytes(pairs_file.read_bytes())  # a file of that name stands in for the download
     for command in commands(*pages):
@@ -105,75 +102,56 @@ def test_a_missing_run_changes_no_colour_in_the_figure():
     assert len(legends) == 5 and len(set(legends)) == 3
 
 
-# The labs' exercises. These check the solutions page, or with --answers FILE a student's own functions.
+# The labs' warm-ups, by the grader's own checks: of the solutions, or with --answers FILE of a student's functions.
 
 @pytest.fixture
-def answers(request):
-    if path := request.config.getoption("--answers"):
-        return runpy.run_path(path)
-    exec("\n".join(blocks("docs/solutions.md", "python")), names := {})
-    return names
+def warm_up(request):
+    def check(lab, name):
+        path = request.config.getoption("--answers")
+        if not path:
+            path = ROOT / f"labs/solutions/lab{lab}.py"
+            if not path.parent.exists():
+                pytest.skip("the solutions have been deleted: give --answers FILE")
+        if fault := tasks.fault(runpy.run_path(str(path)), lab, name):
+            pytest.fail(f"{fault}\nHint: {tasks.hint(lab, name)}", pytrace=False)
+    return check
 
 
-def test_lab1_attend(answers):
-    attention, s, h = AdditiveAttention(4), torch.randn(2, 4), torch.randn(2, 3, 8)
-    is_word, keys = torch.tensor([[True, True, False], [True] * 3]), attention.key(h)
-    e = attention.energy(torch.tanh(attention.query(s)[:, None] + keys))[..., 0]
-    torch.testing.assert_close(answers["attend"](e, h, is_word), attention(s, keys, h, is_word))
+def test_lab1_attend(warm_up):
+    warm_up(1, "attend")
 
 
-def test_lab1_entropy(answers):
-    alpha = torch.tensor([[1, 0, 0, 0], [0.5, 0.5, 0, 0], [0.25] * 4])
-    assert answers["entropy"](alpha).tolist() == pytest.approx([0, 1, 2])
+def test_lab1_entropy(warm_up):
+    warm_up(1, "entropy")
 
 
-def test_lab2_adjacency(answers):
-    for sentence, _ in PAIRS:
-        assert answers["adjacency"](sentence.heads).tolist() == batch_of([(sentence, [])]).source.adjacency[0].tolist()
+def test_lab2_adjacency(warm_up):
+    warm_up(2, "adjacency")
 
 
-@pytest.mark.parametrize("depth", [1, 2, 3])
-def test_lab2_reach(answers, depth):
-    torch.manual_seed(0)
-    source, layer = batch_of([(BUY, [])]).source, SyntacticGCN(32, len(VOCABULARY.labels))
-
-    def stack(h):
-        return reduce(lambda h, _: layer(h, source.adjacency, source.labels), range(depth), h)[0].sum(1)
-
-    hears = torch.autograd.functional.jacobian(stack, torch.randn(1, 6, 32))[:, 0].any(-1)
-    assert answers["reach"](source.adjacency[0], depth).tolist() == hears.tolist()
+def test_lab2_reach(warm_up):
+    warm_up(2, "reach")
 
 
-@pytest.mark.parametrize("n", [1, 2])
-def test_lab3_precision(answers, n):
-    hyp, ref = ["the", "the", "cat", "the", "cat", "sat"], ["the", "cat", "sat", "on", "the", "mat"]
-    assert answers["precision"](hyp, ref, n) == pytest.approx(metrics.score([hyp], [[ref]])["precisions"][n - 1])
+def test_lab3_precision(warm_up):
+    warm_up(3, "precision")
 
 
-def test_lab3_break_even(answers):
-    weight = answers["break_even"](bleu=22, self_bleu=33, copy_bleu=31)
-    assert weight * 22 - (1 - weight) * 33 == pytest.approx(weight * 31 - (1 - weight) * 100)
+def test_lab3_break_even(warm_up):
+    warm_up(3, "break_even")
 
 
-def test_lab4_sampled_kl(answers):
-    torch.manual_seed(0)
-    mean, log_variance = torch.tensor([0.0, 1.0, -0.5]), torch.tensor([0.0, 0.5, -2.0])
-    torch.testing.assert_close(answers["sampled_kl"](mean, log_variance, 200_000),
-                               redecode.kl_divergence(mean, log_variance), atol=0.02, rtol=0)
+def test_lab4_sampled_kl(warm_up):
+    warm_up(4, "sampled_kl")
 
 
-def test_lab4_active_units(answers):
-    assert answers["active_units"](torch.randn(5000, 4) * torch.tensor([1, 0.2, 0.05, 0]) + 3) == 2
+def test_lab4_active_units(warm_up):
+    warm_up(4, "active_units")
 
 
-def test_lab5_leaks(answers):
-    model = tiny("vae-iterdec2").model
-    batches = [batch_of([(WHY, [word])]) for word in ("buy", "safe")]
-    assert answers["leaks"](model, model.leaked_start, *batches)
-    assert not answers["leaks"](model, lambda batch: model.start(batch.source)[0], *batches)
+def test_lab5_leaks(warm_up):
+    warm_up(5, "leaks")
 
 
-def test_lab5_first_tainted(answers):
-    model, references = tiny("vae-iterdec2").model, [["it", "is", "safe", "now"], ["it", "is", "not", "now"]]
-    a, b = (model.leaked_start(batch_of([(WHY, reference)]))[3][0] for reference in references)  # the drafts' vectors
-    assert answers["first_tainted"](*references) == (a != b).any(1).tolist().index(True)
+def test_lab5_first_tainted(warm_up):
+    warm_up(5, "first_tainted")

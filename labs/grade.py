@@ -8,6 +8,7 @@ anything is wrong, and 2 if nothing could be graded. Grading runs the files, wit
 """
 
 import argparse
+import contextlib
 import glob
 import io
 import json
@@ -23,13 +24,26 @@ from typing import Any
 import tasks
 import torch
 
+MEMORY = 2 * 2**30  # bytes that a student's file may take, so that a list that grows for ever can't fill the machine
 
-def work(path: str, lab: int, names: list[str], seed: int, pipe: Any) -> None:
-    """The student's process. It sends a fault, or "", for its own start, for loading the file, and for each task."""
+
+def set_apart() -> None:
+    """Keep a student's process from the report, from the machine's memory, and from importing the answers."""
     silence = os.open(os.devnull, os.O_WRONLY)
     os.dup2(silence, 1)
     os.dup2(silence, 2)
     torch.set_num_threads(1)
+    if sys.platform == "linux":
+        import resource
+        in_use = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+        with contextlib.suppress(ValueError):  # a lower limit is set already
+            resource.setrlimit(resource.RLIMIT_DATA, (in_use + MEMORY, in_use + MEMORY))
+    sys.modules.update(dict.fromkeys(["solutions", "labs", "tasks"]))  # Python refuses to import a name set to None
+
+
+def work(path: str, lab: int, names: list[str], seed: int, pipe: Any) -> None:
+    """The student's process. It sends a fault, or "", for its own start, for loading the file, and for each task."""
+    set_apart()
     pipe.send("")
     try:
         answers = runpy.run_path(path)
@@ -53,9 +67,8 @@ def receive(pipe: Any, timeout: float) -> tuple[str, bool]:
 
 def attempt(path: str, lab: int, names: list[str], seed: int, timeout: float) -> dict[str, str]:
     """The faults of these tasks, from a process of their own, up to the first task that hangs it or ends it."""
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe(duplex=False)
-    process = context.Process(target=work, args=(path, lab, names, seed, theirs), daemon=True)
+    ours, theirs = multiprocessing.Pipe(duplex=False)
+    process = multiprocessing.Process(target=work, args=(path, lab, names, seed, theirs), daemon=True)
     process.start()
     theirs.close()
     try:
@@ -138,4 +151,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    multiprocessing.set_start_method("fork" if sys.platform == "linux" else "spawn")  # a fork has torch loaded already
     sys.exit(main())

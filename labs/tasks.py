@@ -49,11 +49,11 @@ def is_borrowed(frame: FrameType) -> bool:
 
 
 def call(answer: Answer, *arguments: Any) -> Any:
-    """The answer's result, unless it had the project or a standard scorer do the work."""
+    """The answer's result, unless it had the project or a standard scorer do the work. Warm-ups are spared this."""
     borrowed = []
 
     def watch(frame: FrameType, event: str, _: Any) -> None:
-        if event == "call" and is_borrowed(frame) and not frame.f_code.co_qualname.startswith("ngrams"):
+        if event == "call" and is_borrowed(frame):
             borrowed.append(f"{frame.f_globals['__name__']}.{frame.f_code.co_qualname}")
 
     before = sys.getprofile()
@@ -75,6 +75,9 @@ def need(condition: Any, complaint: str) -> None:
 
 def same(got: Any, wanted: Any, what: str = "The result", tolerance: float = 1e-4) -> None:
     """Two tensors, or two numbers, agree."""
+    need(got is not None, "It returns nothing.")
+    need(isinstance(got, Tensor | np.ndarray | np.generic | int | float | list),
+         f"{what} is a {type(got).__name__}, but should be a {'tensor' if isinstance(wanted, Tensor) else 'number'}.")
     got = torch.as_tensor(got).detach().double()
     wanted = torch.as_tensor(wanted).detach().double()
     need(got.shape == wanted.shape, f"{what} has shape {tuple(got.shape)}, but should have {tuple(wanted.shape)}.")
@@ -168,7 +171,7 @@ def check_attend(attend: Answer) -> None:
     """Set the padding's energies to minus infinity before the softmax over J. Then weigh h and sum over J."""
     B, J, D = sizes(3)
     e, h, is_word = normal(B, J), normal(B, J, D), padding_mask(B, J)
-    same_attention(call(attend, e.clone(), h, is_word), e, h, is_word, dict(e=e, h=h))
+    same_attention(attend(e.clone(), h, is_word), e, h, is_word, dict(e=e, h=h))
 
 
 def check_entropy(entropy: Answer) -> None:
@@ -176,7 +179,7 @@ def check_entropy(entropy: Answer) -> None:
     B, J = sizes(2)
     alpha = torch.randn(B, J).masked_fill(~padding_mask(B, J), -torch.inf).softmax(1)
     nats = torch.distributions.Categorical(alpha).entropy()
-    same(call(entropy, alpha), nats / math.log(2))
+    same(entropy(alpha), nats / math.log(2))
 
 
 def additive(s: Tensor, h: Tensor, W: Tensor, U: Tensor, v: Tensor) -> Tensor:
@@ -238,7 +241,7 @@ def check_adjacency(adjacency: Answer) -> None:
     """The row is the head and the column is the dependent. A root is its own head, and gets no arc."""
     source = tree(random.randint(3, 7))
     wanted = batch_of([(source, [])]).source.adjacency[0]
-    same(call(adjacency, list(source.heads)), wanted, f"For the heads {source.heads}, the result")
+    same(adjacency(list(source.heads)), wanted, f"For the heads {source.heads}, the result")
 
 
 def check_reach(reach: Answer) -> None:
@@ -251,7 +254,7 @@ def check_reach(reach: Answer) -> None:
     for depth in 1, 2, 3:
         h = layer(h, A, labels)
         gradients = [torch.autograd.grad(h[0, j].sum(), first, retain_graph=True)[0][0] for j in range(J)]
-        same(call(reach, A[0].clone(), depth), torch.stack(gradients).any(-1), f"At depth {depth}, the result")
+        same(reach(A[0].clone(), depth), torch.stack(gradients).any(-1), f"At depth {depth}, the result")
 
 
 def check_from_head(from_head: Answer) -> None:
@@ -324,7 +327,7 @@ def check_precision(precision: Answer) -> None:
     for n in 1, 2:
         counts = metrics.bleu_counts([hyp], [[ref]])[0]
         wanted = 100 * counts[n - 1] / counts[n + 3]
-        same(call(precision, hyp, ref, n), wanted, f"precision({hyp}, {ref}, {n})")
+        same(precision(hyp, ref, n), wanted, f"precision({hyp}, {ref}, {n})")
 
 
 def check_break_even(break_even: Answer) -> None:
@@ -332,7 +335,7 @@ def check_break_even(break_even: Answer) -> None:
     weight, bleu, self_bleu = random.uniform(0.7, 0.95), random.uniform(10, 25), random.uniform(20, 60)
     tie = weight * bleu - (1 - weight) * self_bleu
     copy_bleu = (tie + (1 - weight) * 100) / weight
-    got = call(lambda: break_even(bleu=bleu, self_bleu=self_bleu, copy_bleu=copy_bleu))
+    got = break_even(bleu=bleu, self_bleu=self_bleu, copy_bleu=copy_bleu)
     same(got, weight, f"break_even({bleu:.2f}, {self_bleu:.2f}, {copy_bleu:.2f})")
 
 
@@ -348,11 +351,12 @@ def check_clipped_matches(clipped_matches: Answer) -> None:
 def check_brevity_penalty(brevity_penalty: Answer) -> None:
     """Sum the lengths over the corpus first. Each hypothesis takes the reference nearest in length, and the shorter of
     two that are as near. Writing too much earns no bonus."""
-    for lengths in [(5, 7, 9), (8, 3, 6)], [(9, 4, 6)], [(4, 5, 3), (3, 9, 12)], [sizes(3) for _ in range(4)], [(0, 3)]:
+    corpora = [[[5, 7, 9], [8, 3, 6]], [[9, 4, 6]], [[4, 5, 3], [3, 9, 12]], [sizes(3) for _ in range(4)], [[0, 3]]]
+    for lengths in corpora:
         hyps = [sentence(row[0]) for row in lengths]
         refs = [[sentence(length) for length in row[1:]] for row in lengths]
         wanted = metrics.bleu_parts(metrics.bleu_counts(hyps, refs).sum(0))[2]
-        what = f"For the lengths {[tuple(row) for row in lengths]}, each (hypothesis, references...), the result"
+        what = f"For the lengths {lengths}, each [hypothesis, references...], the result"
         same(call(brevity_penalty, hyps, refs), wanted, what)
 
 
@@ -396,14 +400,14 @@ def check_sampled_kl(sampled_kl: Answer) -> None:
     """Draw z from the posterior, not from the prior, and average log q(z) - log p(z) over the draws."""
     mean, log_variance = 2 * torch.rand(3) - 1, 2.5 * torch.rand(3) - 2
     wanted = exact_kl(mean, log_variance)
-    same(call(sampled_kl, mean, log_variance, 200_000), wanted, tolerance=0.03)
+    same(sampled_kl(mean, log_variance, 200_000), wanted, tolerance=0.03)
 
 
 def check_active_units(active_units: Answer) -> None:
     """Take each dimension's variance over the sentences: not its standard deviation, and not its mean square."""
     active, idle = sizes(2)
     spreads = torch.tensor([random.uniform(0.15, 1) for _ in range(active)] + [0.05] * idle)
-    same(call(active_units, torch.randn(2000, active + idle) * spreads + 3), active)
+    same(active_units(torch.randn(2000, active + idle) * spreads + 3), active)
 
 
 def check_draw(draw: Answer) -> None:
@@ -479,7 +483,6 @@ def check_leaks(leaks: Answer) -> None:
     word may well stay the same."""
     model, source = two_decoders(), Sentence(sentence(3))
     batches = [batch_of([(source, [word] * 3)]) for word in random.sample(WORDS, 2)]
-    # This answer has to run the project's model, so it doesn't go through `call`.
     need(leaks(model, model.leaked_start, *batches), "It misses the leak in a start that reads the reference.")
     need(not leaks(model, lambda batch: model.start(batch.source)[0], *batches), "It accuses an honest start.")
 
@@ -491,7 +494,7 @@ def check_first_tainted(first_tainted: Answer) -> None:
     references = [start + [word] + sentence(2) for word in random.sample(WORDS, 2)]
     a, b = (model.leaked_start(batch_of([(source, reference)]))[3][0] for reference in references)  # the drafts
     wanted = (a != b).any(1).tolist().index(True)
-    same(call(first_tainted, *references), wanted, f"first_tainted({references[0]}, {references[1]})")
+    same(first_tainted(*references), wanted, f"first_tainted({references[0]}, {references[1]})")
 
 
 def check_best_word(best_word: Answer) -> None:
