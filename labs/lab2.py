@@ -12,6 +12,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +20,8 @@ from torch import Tensor, nn
 sys.path.insert(0, os.getcwd())  # the project's folder, wherever this file is
 
 import paraphrase
-import parsing
+import toy
+from parsing import Sentence
 
 # Warm-ups
 
@@ -94,11 +96,17 @@ class GatedGCN(nn.Module):
 
 # The experiment. It is written for you.
 
-SETTINGS = dict(hidden=32, embedding=32)
-RUNS = {
+RUNS: dict[str, dict[str, Any]] = {
     "rnn": dict(model="rnn"),
     "GatedGCN": dict(model="gcn", parts={"gcn": GatedGCN}),
-    "GatedGCN-shuffled": dict(model="gcn", parts={"gcn": GatedGCN}, edges="shuffled"),
+    "shuffled": dict(model="gcn", parts={"gcn": GatedGCN}, edges="shuffled"),
+}
+TOKENS = ["The", "cook", "said", "the", "pilot", "thanked", "the", "nurse", "near", "the", "bank", "."]
+TREES = {  # each token's head
+    "the cook speaks, and the thanking is near the bank": [1, 2, 2, 4, 5, 2, 7, 5, 5, 10, 8, 2],
+    "the cook speaks, and the nurse is near the bank": [1, 2, 2, 4, 5, 2, 7, 5, 7, 10, 8, 2],
+    "the pilot speaks, and the thanking is near the bank": [1, 5, 2, 4, 2, 2, 7, 5, 5, 10, 8, 2],
+    "the pilot speaks, and the nurse is near the bank": [1, 5, 2, 4, 2, 2, 7, 5, 7, 10, 8, 2],
 }
 
 
@@ -109,7 +117,21 @@ def main() -> None:
     folder = Path("runs", time.strftime("lab2-%m%d-%H%M%S"))
     models = {}
     for name, flags in RUNS.items():
-        models[name] = paraphrase.fit("attachment", out=folder / name, **SETTINGS, **flags)
+        models[name] = paraphrase.fit("attachment", out=folder / name, hidden=32, **flags)
+
+    print(f"\n{'run':10}{'exactly right':>14}")
+    for name in RUNS:
+        scores = json.loads((folder / name / "scores.json").read_text("utf-8"))
+        print(f"{name:10}{scores['exact']:13.1f}%")
+
+    print("\n" + " ".join(TOKENS))
+    for number, (reading, heads) in enumerate(TREES.items(), 1):
+        sentence = Sentence(TOKENS, heads, toy.LABELS)
+        print(f"Tree {number}: {reading}")
+        for name, model in models.items():
+            print(f"  {name:10}{model.generate([sentence])[0][0]}")
+        (folder / f"tree{number}.html").write_text(models["GatedGCN"].explain(sentence), "utf-8")
+    print(f"\nThe pairs are synthetic. The pictures are the .html files in {folder}")
 
 
 if __name__ == "__main__":

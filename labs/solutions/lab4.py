@@ -10,6 +10,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -84,30 +85,36 @@ def multisample_loss(cells: Tensor) -> Tensor:
 
 # The experiment. It is written for you: read `loss_of` and `train` to see where your functions go.
 
-SETTINGS = resolve(model="vae-var", embedding=32, hidden=48, latent=8, layers=1, dropout=0.0)
+class Recipe(NamedTuple):
+    multisample: bool = False
+    free_bits: float = 0.0
+    reference: bool = False  # in training z reads the reference too, and when generating it comes from N(0, 1)
+
+
+RECIPES = {
+    "plain": Recipe(),
+    "multisample": Recipe(multisample=True),
+    "free bits": Recipe(free_bits=0.5),
+    "+ reference": Recipe(free_bits=0.5, reference=True),
+}
+SETTINGS = dict(model="vae-var", embedding=32, hidden=48, latent=8, layers=1, dropout=0.0)
 STEPS = 400
 ANNEAL = 100, 200  # the KL's weight rises between these steps
-RUNS = {
-    "plain": dict(free_bits=0.0, multisample=False),
-    "multisample": dict(free_bits=0.0, multisample=True),
-    "free bits": dict(free_bits=0.5, multisample=False),
-}
+
+Curve = list[tuple[float, float]]  # (step, value)
 
 
-def posterior(model: ReDecode, batch: Batch) -> tuple[Tensor, Tensor]:
-    """z's mean and log variance. As in paper B, they come from the source alone."""
-    return model.sampler((model.embed(batch.source.words), batch.source.lengths))
-
-
-def loss_of(model: ReDecode, batch: Batch, weight: float, free_bits: float, multisample: bool) -> Tensor:
+def loss_of(model: ReDecode, batch: Batch, weight: float, recipe: Recipe) -> Tensor:
     decoder = model.decoders[0]
-    mean, log_variance = posterior(model, batch)
-    memories, state = model.encode(batch.source, model.embed(batch.source.words))
+    x = model.embed(batch.source.words)
     y = model.embed(batch.previous)
+    mean, log_variance = model.posterior(x, batch)
+    memories, state = model.encode(batch.source, x)
     features, _, _ = decoder(y, draw(mean, log_variance), memories, state)
     losses = F.cross_entropy(decoder.output(features).mT, batch.target, reduction="none")  # (B, I)
-    loss = vae_loss(losses, batch.target != PAD, kl_divergence(mean, log_variance), weight, free_bits)  # Eq. 4
-    if multisample:
+    kl = kl_divergence(mean, log_variance)
+    loss = vae_loss(losses, batch.target != PAD, kl, weight, recipe.free_bits)  # Eq. 4
+    if recipe.multisample:
         cells = []
         for _ in range(3):
             _, (_, cell) = read(decoder.lstm, beside(y, draw(mean, log_variance)), batch.lengths, state)
@@ -116,27 +123,39 @@ def loss_of(model: ReDecode, batch: Batch, weight: float, free_bits: float, mult
     return loss
 
 
-def train(model: ReDecode, dataset: Dataset, held_out: Batch, **options: float) -> tuple[list, list]:
-    """Returns two curves, as (step, value): the held-out KL for each sentence, and the active units."""
+def train(model: ReDecode, dataset: Dataset, held_out: Batch, recipe: Recipe) -> tuple[Curve, Curve]:
+    """Returns the curves of the held-out KL per sentence, and of the active units."""
     optimiser = torch.optim.Adam(model.parameters(), lr=0.01)
     rng = np.random.default_rng(0)
-    kls, units = [], []
+    kls: Curve = []
+    units: Curve = []
     for step in range(STEPS + 1):
         batch = dataset.batch(rng.integers(len(dataset), size=32))
-        loss = loss_of(model, batch, kl_weight(step, *ANNEAL), **options)
+        loss = loss_of(model, batch, kl_weight(step, *ANNEAL), recipe)
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 5)
         optimiser.step()
         if step % 20 == 0:
             with torch.no_grad():
-                mean, log_variance = posterior(model, held_out)
+                mean, log_variance = model.posterior(model.embed(held_out.source.words), held_out)
             kls.append((step, float(kl_divergence(mean, log_variance).sum(1).mean())))
             units.append((step, active_units(mean)))
     return kls, units
 
 
+def variety(paraphraser: Paraphraser, sources: list[Sentence]) -> float:
+    """How many different sentences five draws of z write, on average."""
+    written = set()
+    for _ in range(5):
+        for i, outputs in enumerate(paraphraser.decode(sources, sample_z=True)):
+            written.add((i, " ".join(outputs[0].tokens)))
+    return len(written) / len(sources)
+
+
 def main() -> None:
+    multisample_loss(torch.ones(3, 1, 1))  # if it isn't written yet, stop here and not after a training
+
     torch.set_num_threads(1)
     pairs = [(Sentence(tokenize_13a(source)), tokenize_13a(target)) for source, target in toy.pairs()]
     examples = Examples(pairs[200:])
@@ -146,19 +165,18 @@ def main() -> None:
     sources = [source for source, _ in pairs[:200]]
 
     kls, units = {}, {}
-    print(f"{'run':13}{'highest KL':>11}{'last KL':>9}{'active units':>14}{'sentences from 5 z':>20}")
-    for name, options in RUNS.items():
+    print(f"{'recipe':13}{'highest KL':>11}{'last KL':>9}{'active units':>14}{'sentences from 5 z':>20}")
+    for name, recipe in RECIPES.items():
         torch.manual_seed(0)
-        paraphraser = Paraphraser(SETTINGS, vocabulary, torch.device("cpu"))
-        kls[name], units[name] = train(paraphraser.model.train(), dataset, held_out, **options)
+        settings = resolve(**SETTINGS, posterior_reference=recipe.reference)
+        paraphraser = Paraphraser(settings, vocabulary, torch.device("cpu"))
+        assert isinstance(paraphraser.model, ReDecode)
+        kls[name], units[name] = train(paraphraser.model.train(), dataset, held_out, recipe)
         paraphraser.model.eval()
-        written = [set() for _ in sources]
-        for _ in range(5):
-            for found, outputs in zip(written, paraphraser.decode(sources, sample_z=True), strict=True):
-                found.add(" ".join(outputs[0].tokens))
-        variety = sum(map(len, written)) / len(written)
         highest = max(kl for _, kl in kls[name])
-        print(f"{name:13}{highest:11.2f}{kls[name][-1][1]:9.2f}{units[name][-1][1]:14}{variety:20.2f}", flush=True)
+        _, last = kls[name][-1]
+        _, active = units[name][-1]
+        print(f"{name:13}{highest:11.2f}{last:9.2f}{active:14}{variety(paraphraser, sources):20.2f}", flush=True)
 
     picture = Path("runs", time.strftime("lab4-%m%d-%H%M%S.svg"))
     picture.parent.mkdir(exist_ok=True)
