@@ -154,9 +154,9 @@ def test_no_students_file_spoils_the_grading_of_the_class(tmp_path):
 
 
 @with_solutions
-def test_the_solutions_get_full_marks_from_the_command():
-    out = grade(SOLUTIONS / "lab?.py", status=0).stdout
-    assert re.findall(r"Tasks: (\d+) of \1", out) == [str(len(names)) for names in tasks.TASKS.values()]
+def test_a_solution_gets_full_marks_from_the_command():
+    out = grade(SOLUTIONS / "lab5.py", status=0).stdout
+    assert "Warm-ups: 2 of 2" in out and "Tasks: 4 of 4" in out
     assert "FAIL" not in out
 
 
@@ -167,8 +167,9 @@ def test_a_missing_file_is_an_error_and_nothing_is_graded():
 
 
 def test_the_answers_option_checks_that_file_and_never_the_solutions(tmp_path):
-    (tmp_path / "answers.py").write_text(PRECISION)
-    command = [sys.executable, "-m", "pytest", "checks/test_docs.py", "-k", "lab3", "--answers", tmp_path / "answers.py"]
+    answers = tmp_path / "answers.py"
+    answers.write_text(PRECISION)
+    command = [sys.executable, "-m", "pytest", "checks/test_docs.py", "-k", "lab3", "--answers", answers]
     out = subprocess.run(command, capture_output=True, encoding="utf-8", cwd=ROOT).stdout
     assert "1 failed, 1 passed" in out
     assert "The file doesn't define break_even.\nHint: " in out

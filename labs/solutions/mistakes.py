@@ -87,6 +87,6 @@ MISTAKES = {
         Mistake("greedy", "ended |= word", "ended = word", "the result is"),
         Mistake("greedy", "log_p, _, state = step(state, word)", "log_p, _, _ = step(state, word)", "should be fed"),
         Mistake("swap_references", "pairs[1:] + pairs[:1]", "pairs[::-1]", "the next pair's"),
-        Mistake("dependence", "system(swap_references(pairs))", "[reference for _, reference in pairs]", "0 of 10"),
+        Mistake("dependence", "after = system(swap_references(pairs))", "after = [ref for _, ref in pairs]", "0 of 10"),
     ],
 }
