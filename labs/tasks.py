@@ -351,7 +351,7 @@ def check_clipped_matches(clipped_matches: Answer) -> None:
 def check_brevity_penalty(brevity_penalty: Answer) -> None:
     """Sum the lengths over the corpus first. Each hypothesis takes the reference nearest in length, and the shorter of
     two that are as near. Writing too much earns no bonus."""
-    corpora = [[[5, 7, 9], [8, 3, 6]], [[9, 4, 6]], [[4, 5, 3], [3, 9, 12]], [sizes(3) for _ in range(4)], [[0, 3]]]
+    corpora = [[[5, 2, 7], [8, 9, 4]], [[9, 4, 6]], [[4, 5, 3], [3, 9, 12]], [sizes(3) for _ in range(4)], [[0, 3]]]
     for lengths in corpora:
         hyps = [sentence(row[0]) for row in lengths]
         refs = [[sentence(length) for length in row[1:]] for row in lengths]
