@@ -33,7 +33,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "bastings": dict(model="gcn", gcn_dropout=False, residual=True, gcn_weights="direction", gcn_layers=2),
     "shuffled": dict(model="gcn", edges="shuffled"),  # and the flags of `better_arm`
 }
-LONG: dict[str, Any] = dict(preset="quick", embedding=192, hidden=192, dropout=0.1, learning_rate=3e-3, epochs=6)
+LONG: dict[str, Any] = dict(preset="quick", embedding=192, hidden=192, dropout=0.1, learning_rate=3e-3, epochs=8)
 
 # For the estimate of time
 PAIRS = {"quora": 110_000, "coco": 70_000, "paranmt": 2_300_000}  # a corpus's training pairs
@@ -117,7 +117,7 @@ def best_jobs(seeds: Sequence[int]) -> list[Job]:
 def quick_jobs(seeds: Sequence[int]) -> list[Job]:
     seed = seeds[0]
     return [make_job("quora-quick", seed, preset="quick"),
-            make_job("quora-long", seed, **LONG),
+            make_job("quora-long", seed, "beam", **LONG),
             make_job("coco-scratch", seed, preset="quick", train_size=500, batch_size=32, epochs=30, min_count=2),
             make_job("coco-further", seed, "unchanged", start_from=f"quora-quick-{seed}", train_size=500)]
 
