@@ -1,7 +1,8 @@
 """BLEU, ROUGE, TER and METEOR as sacreBLEU, rouge-score and NLTK compute them, then iBLEU, distinct-n and significance.
 
 A sentence is a list of tokens. `hyps` has a system's sentences, and `refs[i]` all the references of `hyps[i]`.
-Scores are on the 0 to 100 scale. docs/metrics.md defines each one.
+Scores are on the 0 to 100 scale. Each metric starts with its definition. Where the standard tool adds a rule of its
+own, we follow it, and a comment that starts with "Quirk" says so.
 """
 
 import math
@@ -20,54 +21,70 @@ Tokens = list[str]
 References = Sequence[Sequence[Tokens]]
 ORDERS = (1, 2, 3, 4)
 IBLEU_WEIGHT = 0.8
-TER_BEAM, TER_PHRASE, TER_DISTANCE, TER_CANDIDATES = 25, 10, 50, 1000  # the limits of Tercom's search, as in sacreBLEU
-METEOR_ALPHA, METEOR_BETA, METEOR_GAMMA = 0.9, 3, 0.5
-
-
-def tokenize_13a(text: str) -> Tokens:
-    """WMT's tokeniser: ASCII punctuation stands alone, except apostrophes, hyphens and marks inside numbers."""
-    for old, new in ("<skipped>", ""), ("-\n", ""), ("&quot;", '"'), ("&amp;", "&"), ("&lt;", "<"), ("&gt;", ">"):
-        text = text.replace(old, new)
-    text = re.sub(r"""[!"#$%&()*+/:;<=>?@[\\\]^_`{|}~]""", r" \g<0> ", f" {text} ")
-    text = re.sub(r"([^0-9])([.,])", r"\1 \2 ", text)
-    text = re.sub(r"([.,])([^0-9])", r" \1 \2", text)
-    return re.sub(r"(?<=[0-9])-", " - ", text).split()
 
 
 def ngrams(tokens: Tokens, n: int) -> Counter[tuple[str, ...]]:
-    return Counter(zip(*[tokens[i:] for i in range(n)], strict=False))
+    """How often each run of n tokens comes. `a & b` of two such counts keeps the smaller count of each."""
+    return Counter(tuple(tokens[i:i + n]) for i in range(len(tokens) - n + 1))
 
 
-# BLEU (Papineni et al. 2002)
+# BLEU (Papineni et al. 2002): the geometric mean of four precisions, times a penalty for writing too little.
+# Precision n is the share of the system's n-grams that a reference has. All counts are summed over the corpus first.
+
+def bleu(hyps: Sequence[Tokens], refs: References) -> float:
+    counts = bleu_counts(hyps, refs).sum(0)
+    bleu_score, _, _ = bleu_parts(counts)
+    return bleu_score
+
 
 def bleu_counts(hyps: Sequence[Tokens], refs: References) -> np.ndarray:
     """A row for each sentence: four counts of matching n-grams, four of all n-grams, the nearest reference's length."""
+    check_corpus(hyps, refs)
     rows = []
     for hyp, choices in zip(hyps, refs, strict=True):
         matches = []
+        totals = []
         for n in ORDERS:
+            written = ngrams(hyp, n)
             allowed = ngrams(choices[0], n)
             for ref in choices[1:]:
                 allowed |= ngrams(ref, n)  # an n-gram counts at most as often as one reference has it
-            matches.append((ngrams(hyp, n) & allowed).total())
-        _, nearest = min((abs(len(ref) - len(hyp)), len(ref)) for ref in choices)
-        rows.append([*matches, *(max(len(hyp) - n + 1, 0) for n in ORDERS), nearest])
+            matches.append((written & allowed).total())
+            totals.append(written.total())
+        rows.append([*matches, *totals, nearest_length(hyp, choices)])
     return np.array(rows, int).reshape(-1, 9)
+
+
+def nearest_length(hyp: Tokens, choices: Sequence[Tokens]) -> int:
+    lengths = sorted(len(ref) for ref in choices)  # Quirk: of two that are as near, sacreBLEU takes the shorter
+    return min(lengths, key=lambda length: abs(length - len(hyp)))
 
 
 def bleu_parts(counts: np.ndarray) -> tuple[float, list[float], float]:
     """BLEU, its four precisions and the brevity penalty, from the sum of those rows."""
-    matches, totals, ref_length = counts[:4].tolist(), counts[4:8].tolist(), int(counts[8])
-    brevity = 1.0 if totals[0] >= ref_length else math.exp(1 - ref_length / totals[0]) if totals[0] else 0.0
-    precisions, misses = [], 0
+    matches = counts[:4].tolist()
+    totals = counts[4:8].tolist()
+    brevity = brevity_penalty(hyp_length=totals[0], ref_length=int(counts[8]))
+    if not any(matches):
+        return 0.0, [0.0] * len(ORDERS), brevity
+
+    precisions = []
+    misses = 0
     for match, total in zip(matches, totals, strict=True):
-        misses += not match  # "exp" smoothing: the first order with no match gets half of one, the next a quarter
-        precisions.append(100 * (match or 0.5**misses) / total if total and any(matches) else 0.0)
-    return brevity * math.prod(precisions) ** (1 / len(ORDERS)), precisions, brevity
+        if match == 0:  # Quirk: "exp" smoothing. The first order without a match gets half of one, the next a quarter
+            misses += 1
+            match = 0.5**misses
+        precisions.append(100 * match / total if total else 0.0)
+    geometric_mean = math.prod(precisions) ** (1 / len(ORDERS))
+    return brevity * geometric_mean, precisions, brevity
 
 
-def bleu(hyps: Sequence[Tokens], refs: References) -> float:
-    return bleu_parts(bleu_counts(hyps, refs).sum(0))[0]
+def brevity_penalty(hyp_length: int, ref_length: int) -> float:
+    if hyp_length >= ref_length:
+        return 1.0
+    if hyp_length == 0:
+        return 0.0
+    return math.exp(1 - ref_length / hyp_length)
 
 
 def ibleu(bleu_score: float, self_bleu: float) -> float:
@@ -77,115 +94,222 @@ def ibleu(bleu_score: float, self_bleu: float) -> float:
 
 def distinct(hyps: Sequence[Tokens], n: int) -> float:
     """Li et al. 2016: the share of n-grams that are different."""
-    grams = [gram for hyp in hyps for gram in ngrams(hyp, n).elements()]
-    return 100 * len(set(grams)) / max(len(grams), 1)
+    check_sentences(*hyps)
+    grams: Counter[tuple[str, ...]] = Counter()
+    for hyp in hyps:
+        grams.update(ngrams(hyp, n))
+    return 100 * len(grams) / grams.total() if grams else 0.0
 
 
-# ROUGE (Lin 2004)
+# ROUGE (Lin 2004): the harmonic mean of precision and recall, for one sentence. ROUGE-n counts the n-grams that both
+# sides have, and ROUGE-L the words of their longest common subsequence.
 
 def f_measure(common: int, hyp_size: int, ref_size: int) -> float:
-    return 200 * common / (hyp_size + ref_size) if common else 0.0
+    """2 P R / (P + R), where P = common / hyp_size and R = common / ref_size."""
+    if common == 0:
+        return 0.0
+    return 100 * 2 * common / (hyp_size + ref_size)
 
 
 def rouge_n(hyp: Tokens, ref: Tokens, n: int) -> float:
-    a, b = ngrams(hyp, n), ngrams(ref, n)
-    return f_measure((a & b).total(), a.total(), b.total())
+    check_sentences(hyp, ref)
+    written = ngrams(hyp, n)
+    wanted = ngrams(ref, n)
+    return f_measure((written & wanted).total(), written.total(), wanted.total())
 
 
 def rouge_l(hyp: Tokens, ref: Tokens) -> float:
+    check_sentences(hyp, ref)
     row = [0] * (len(ref) + 1)  # row[j]: the longest common subsequence of the hypothesis so far and ref[:j]
     for word in hyp:
-        above, row = row, [0]
+        above = row
+        row = [0]
         for j, other in enumerate(ref):
-            row.append(above[j] + 1 if word == other else max(above[j + 1], row[j]))
+            if word == other:
+                row.append(above[j] + 1)
+            else:
+                row.append(max(above[j + 1], row[j]))
     return f_measure(row[-1], len(hyp), len(ref))
 
 
-# TER (Snover et al. 2006)
+# TER (Snover et al. 2006): the edits that turn a sentence into its reference, per word of the reference. An edit
+# inserts, deletes or replaces a word, or shifts a whole phrase. The best shifts can't be found quickly, so TER is
+# whatever the greedy search of the program Tercom finds. Quirk: sacreBLEU copies that search and these limits.
 
-def edit_table(hyp: Tokens, ref: Tokens, known: Sequence[list[float]] = ()) -> list[list[float]]:
-    """table[i][j] edits turn hyp[:i] into ref[:j]. After any `known` rows, only a beam on the diagonal is filled."""
-    table: list[list[float]] = list(known) or [list(range(len(ref) + 1))]
-    slope = len(ref) / max(len(hyp), 1)
-    beam = math.ceil(slope / 2 + TER_BEAM) if slope / 2 > TER_BEAM else TER_BEAM
-    for i in range(len(table), len(hyp) + 1):
-        above, row, word, centre = table[-1], [math.inf] * (len(ref) + 1), hyp[i - 1], int(i * slope)
-        if centre <= beam:
-            row[0] = i
-        for j in range(max(centre - beam, 1), min(centre + beam, len(row)) if i < len(hyp) else len(row)):
-            row[j] = min(above[j - 1] + (word != ref[j - 1]), above[j] + 1, row[j - 1] + 1)
-        table.append(row)
-    return table
+TER_BEAM = 25          # cells on either side of the table's diagonal
+TER_PHRASE = 10        # words in a shifted phrase
+TER_DISTANCE = 50      # between a phrase's places in the two sentences
+TER_CANDIDATES = 1000  # shifts that are tried for one sentence
 
 
-def shifts(hyp: Tokens, ref: Tokens, table: list[list[float]]) -> Iterator[tuple[int, int, int]]:
-    """Moves (start, length, to) that take a misplaced phrase of the hypothesis to about where the reference has it."""
-    hyp_right, ref_right = [False] * len(hyp), [False] * len(ref)
-    place = [0] * (len(ref) + 1)  # the edits align ref[:j] with hyp[:place[j]]
-    i, j = len(hyp), len(ref)
-    while j:  # walk back through the table. Ties go to the diagonal, then to dropping a word of the hypothesis
-        place[j] = i
-        if i and table[i][j] == table[i - 1][j - 1] + (hyp[i - 1] != ref[j - 1]):
-            i, j = i - 1, j - 1
-            hyp_right[i] = ref_right[j] = hyp[i] == ref[j]
-        elif i and table[i][j] == table[i - 1][j] + 1:
-            i -= 1
-        else:
-            j -= 1
-    for i in range(len(hyp)):
-        for j in range(max(i - TER_DISTANCE, 0), min(i + TER_DISTANCE + 1, len(ref))):
-            n = 0
-            while n < TER_PHRASE and i + n < len(hyp) and j + n < len(ref) and hyp[i + n] == ref[j + n]:
-                n += 1
-                if not (all(hyp_right[i:i + n]) or all(ref_right[j:j + n]) or i < place[j + 1] <= i + n):
-                    yield from ((i, n, to) for to in dict.fromkeys(place[j:j + n + 1]))
+def ter(hyps: Sequence[Tokens], refs: References) -> float:
+    """With several references: the edits to the nearest one, per word of the average one."""
+    check_corpus(hyps, refs)
+    edits = 0.0
+    length = 0.0
+    for hyp, choices in zip(hyps, refs, strict=True):
+        edits += min(ter_edits(hyp, ref) for ref in choices)
+        length += fmean(len(ref) for ref in choices)
+    if length == 0:  # Quirk: against empty references, any word at all scores 100
+        return 100.0 if edits else 0.0
+    return 100 * edits / length
 
 
 def ter_edits(hyp: Tokens, ref: Tokens) -> float:
     """Make the shift that saves the most edits for as long as one saves any. Each shift costs one edit."""
-    shifted = tried = 0
-    table = edit_table(hyp, ref)
-    while (moves := list(shifts(hyp, ref, table))) and (tried := tried + len(moves)) < TER_CANDIDATES:
-        options = []
-        for start, n, to in set(moves):
-            rest, at = hyp[:start] + hyp[start + n:], to - n if to > start + n else to
-            moved = rest[:at] + hyp[start:start + n] + rest[at:]
-            edits = edit_table(moved, ref, table[:min(start, at) + 1])[-1][-1]
-            options.append((edits, -n, start, to, moved))  # ties go to the longest phrase, then to the earliest
-        edits, *_, moved = min(options)
-        if edits >= table[-1][-1]:
-            break
-        hyp, table, shifted = moved, edit_table(moved, ref), shifted + 1
-    return shifted + table[-1][-1]
+    check_sentences(hyp, ref)
+    shifted = 0
+    tried = 0
+    while True:
+        table = edit_table(hyp, ref)
+        edits = table[-1][-1]
+        moves = list(shifts(hyp, ref, table))
+        tried += len(moves)
+        if not moves or tried >= TER_CANDIDATES:
+            return shifted + edits
+        edits_after, moved = best_shift(hyp, ref, table, moves)
+        if edits_after >= edits:
+            return shifted + edits
+        hyp = moved
+        shifted += 1
 
 
-def ter(hyps: Sequence[Tokens], refs: References) -> float:
-    """The edits to each sentence's nearest reference, per word of its average reference."""
-    edits = sum(min(ter_edits(hyp, ref) for ref in choices) for hyp, choices in zip(hyps, refs, strict=True))
-    length = sum(fmean(map(len, choices)) for choices in refs)
-    return 100 * edits / length if length else 100.0 * (edits > 0)
+def edit_table(hyp: Tokens, ref: Tokens, known: Sequence[list[float]] = ()) -> list[list[float]]:
+    """Levenshtein's table: table[i][j] edits turn hyp[:i] into ref[:j]. It goes on from any rows that are `known`."""
+    table: list[list[float]] = list(known) or [list(range(len(ref) + 1))]
+    for i in range(len(table), len(hyp) + 1):
+        word = hyp[i - 1]
+        above = table[-1]
+        row = [math.inf] * (len(ref) + 1)
+        for j in columns_in_beam(i, len(hyp), len(ref)):
+            if j == 0:
+                row[j] = i
+                continue
+            keep_or_replace = above[j - 1] if word == ref[j - 1] else above[j - 1] + 1
+            delete = above[j] + 1
+            insert = row[j - 1] + 1
+            row[j] = min(keep_or_replace, delete, insert)
+        table.append(row)
+    return table
 
 
-# METEOR (Lavie and Agarwal 2007), in NLTK's variant
+def columns_in_beam(i: int, hyp_length: int, ref_length: int) -> range:
+    """Quirk: only the cells near the diagonal are filled, and the end of the last row."""
+    slope = ref_length / hyp_length
+    centre = int(i * slope)
+    beam = math.ceil(slope / 2 + TER_BEAM) if slope / 2 > TER_BEAM else TER_BEAM
+    first = max(centre - beam, 0)
+    if i == hyp_length:
+        return range(first, ref_length + 1)
+    return range(first, min(centre + beam, ref_length + 1))
+
+
+def best_shift(hyp: Tokens, ref: Tokens, table: list[list[float]],
+               moves: list[tuple[int, int, int]]) -> tuple[float, Tokens]:
+    """The edits that are left after the best of these moves, and the sentence that it makes."""
+    options = []
+    for start, length, to in set(moves):
+        phrase = hyp[start:start + length]
+        rest = hyp[:start] + hyp[start + length:]
+        at = to - length if to > start + length else to  # the same place, once the phrase is out
+        moved = rest[:at] + phrase + rest[at:]
+        same_rows = table[:min(start, at) + 1]
+        edits = edit_table(moved, ref, same_rows)[-1][-1]
+        options.append((edits, -length, start, to, moved))  # Quirk: ties go to the longest phrase, then the earliest
+    edits, *_, moved = min(options)
+    return edits, moved
+
+
+def shifts(hyp: Tokens, ref: Tokens, table: list[list[float]]) -> Iterator[tuple[int, int, int]]:
+    """Moves (start, length, to) that take a misplaced phrase of the hypothesis to about where the reference has it."""
+    hyp_right, ref_right, place = alignment(hyp, ref, table)
+    for i, j, length in common_phrases(hyp, ref):
+        is_right = all(hyp_right[i:i + length]) or all(ref_right[j:j + length])
+        lands_in_itself = i < place[j + 1] <= i + length
+        if is_right or lands_in_itself:
+            continue
+        for to in dict.fromkeys(place[j:j + length + 1]):
+            yield i, length, to
+
+
+def common_phrases(hyp: Tokens, ref: Tokens) -> Iterator[tuple[int, int, int]]:
+    """Each (i, j, length) where the phrase at hyp[i] also stands at ref[j]."""
+    for i, word in enumerate(hyp):
+        for j, other in enumerate(ref):
+            if word != other or abs(i - j) > TER_DISTANCE:
+                continue
+            for k in range(min(TER_PHRASE, len(hyp) - i, len(ref) - j)):
+                if hyp[i + k] != ref[j + k]:
+                    break
+                yield i, j, k + 1
+
+
+def alignment(hyp: Tokens, ref: Tokens, table: list[list[float]]) -> tuple[list[bool], list[bool], list[int]]:
+    """Walk back through the table: which words of each side need no edit, and the hyp[:place[j]] that meets ref[:j]."""
+    hyp_right = [False] * len(hyp)
+    ref_right = [False] * len(ref)
+    place = [0] * (len(ref) + 1)
+    i = len(hyp)
+    j = len(ref)
+    while i > 0 and j > 0:  # Quirk: ties go to the diagonal, then to deleting a word of the hypothesis
+        place[j] = i
+        same = hyp[i - 1] == ref[j - 1]
+        cost = 0 if same else 1
+        if table[i][j] == table[i - 1][j - 1] + cost:
+            i -= 1
+            j -= 1
+            hyp_right[i] = same
+            ref_right[j] = same
+        elif table[i][j] == table[i - 1][j] + 1:
+            i -= 1
+        else:
+            j -= 1
+    return hyp_right, ref_right, place
+
+
+# METEOR (Lavie and Agarwal 2007): link words that are equal, then those with one stem, then synonyms. The score is a
+# mean of precision and recall over the links, less a penalty for each chunk that the links fall into.
+
+METEOR_ALPHA = 0.9  # recall weighs 9 to 1
+METEOR_BETA = 3
+METEOR_GAMMA = 0.5  # the greatest penalty
+
 
 def meteor(hyp: Tokens, ref: Tokens, wordnet: WordNet | None) -> float:
-    words = [word.lower() for word in hyp], [word.lower() for word in ref]
-    stems = [stem(word) for word in words[0]], [stem(word) for word in words[1]]
-    links: dict[int, int] = {}  # from a position in the hypothesis to one in the reference
-    free = list(range(len(ref)))[::-1]
-    # Three stages, each from right to left. NLTK's third looks up the synonyms of stems, not of words.
-    for (ours, theirs), thesaurus in (words, None), (stems, None), (stems, wordnet):
-        for i in reversed(range(len(hyp))):
-            if i not in links:
-                wanted = thesaurus.synonyms(ours[i]) if thesaurus else (ours[i],)
-                if (j := next((j for j in free if theirs[j] in wanted), None)) is not None:
-                    links[i] = j
-                    free.remove(j)
+    check_sentences(hyp, ref)
+    links = meteor_links(hyp, ref, wordnet)
     if not links:
         return 0.0
-    f_mean = len(links) / (METEOR_ALPHA * len(ref) + (1 - METEOR_ALPHA) * len(hyp))  # recall weighs 9 to 1
-    chunks = sum(links.get(i - 1) != j - 1 for i, j in links.items())  # runs that are adjacent on both sides
-    return 100 * f_mean * (1 - METEOR_GAMMA * (chunks / len(links)) ** METEOR_BETA)
+    f_mean = len(links) / (METEOR_ALPHA * len(ref) + (1 - METEOR_ALPHA) * len(hyp))
+    chunks = 0
+    for i, j in links.items():
+        if links.get(i - 1) != j - 1:  # it doesn't go on from the link before, on both sides
+            chunks += 1
+    penalty = METEOR_GAMMA * (chunks / len(links)) ** METEOR_BETA
+    return 100 * f_mean * (1 - penalty)
+
+
+def meteor_links(hyp: Tokens, ref: Tokens, wordnet: WordNet | None) -> dict[int, int]:
+    """From positions in the hypothesis to positions in the reference."""
+    hyp_words = [word.lower() for word in hyp]
+    ref_words = [word.lower() for word in ref]
+    hyp_stems = [stem(word) for word in hyp_words]
+    ref_stems = [stem(word) for word in ref_words]
+    stages = [(hyp_words, ref_words, None),
+              (hyp_stems, ref_stems, None),
+              (hyp_stems, ref_stems, wordnet)]  # Quirk: NLTK looks up the synonyms of stems, not of words
+    links: dict[int, int] = {}
+    free = list(range(len(ref)))
+    for ours, theirs, thesaurus in stages:
+        for i in reversed(range(len(hyp))):  # Quirk: NLTK links from the right, and doesn't seek the fewest chunks
+            if i in links:
+                continue
+            wanted = thesaurus.synonyms(ours[i]) if thesaurus else {ours[i]}
+            fitting = [j for j in free if theirs[j] in wanted]
+            if fitting:
+                links[i] = fitting[-1]
+                free.remove(fitting[-1])
+    return links
 
 
 # All together
@@ -193,26 +317,73 @@ def meteor(hyp: Tokens, ref: Tokens, wordnet: WordNet | None) -> float:
 def score(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens] | None = None,
           wordnet: WordNet | None = None, tokens: str = "tok:none|case:mixed") -> dict[str, Any]:
     """Every metric, with a signature. `tokens` says in it how the caller made the tokens."""
-    for name, other in ("references", refs), ("sources", sources):
-        if other is not None and len(other) != len(hyps):
-            raise UserError(f"{len(hyps)} hypotheses but {len(other)} {name}. There must be as many, line for line.")
+    check_corpus(hyps, refs)
+    if sources is not None:
+        check_count(hyps, sources, "sources")
     if not hyps:
         raise UserError("there is no sentence to score.")
 
     def mean_of_best(metric: Callable[..., float], *args: Any) -> float:
-        return fmean(max(metric(hyp, ref, *args) for ref in choices) for hyp, choices in zip(hyps, refs, strict=True))
+        """ROUGE and METEOR are for one sentence and one reference. Each sentence takes its best reference."""
+        best = []
+        for hyp, choices in zip(hyps, refs, strict=True):
+            best.append(max(metric(hyp, ref, *args) for ref in choices))
+        return fmean(best)
 
     bleu_score, precisions, brevity = bleu_parts(bleu_counts(hyps, refs).sum(0))
-    result: dict[str, Any] = dict(bleu=bleu_score, precisions=precisions, brevity_penalty=brevity)
-    result |= dict(rouge1=mean_of_best(rouge_n, 1), rouge2=mean_of_best(rouge_n, 2), rougeL=mean_of_best(rouge_l),
-                   ter=ter(hyps, refs), meteor=mean_of_best(meteor, wordnet),
-                   distinct1=distinct(hyps, 1), distinct2=distinct(hyps, 2))
+    result: dict[str, Any] = dict(
+        bleu=bleu_score,
+        precisions=precisions,
+        brevity_penalty=brevity,
+        rouge1=mean_of_best(rouge_n, 1),
+        rouge2=mean_of_best(rouge_n, 2),
+        rougeL=mean_of_best(rouge_l),
+        ter=ter(hyps, refs),
+        meteor=mean_of_best(meteor, wordnet),
+        distinct1=distinct(hyps, 1),
+        distinct2=distinct(hyps, 2))
     if sources is not None:
         result["self_bleu"] = bleu(hyps, [[source] for source in sources])
-        result["ibleu"] = ibleu(result["bleu"], result["self_bleu"])
-    count = len(refs[0]) if len(set(map(len, refs))) == 1 else "var"
+        result["ibleu"] = ibleu(bleu_score, result["self_bleu"])
+
+    reference_counts = {len(choices) for choices in refs}
+    count = len(refs[0]) if len(reference_counts) == 1 else "var"
     variant = "nltk-wordnet3.0" if wordnet else "nltk-nosynonyms"
-    return result | {"signature": f"{tokens}|smooth:exp|nrefs:{count}|meteor:{variant}|ibleu:{IBLEU_WEIGHT}"}
+    result["signature"] = f"{tokens}|smooth:exp|nrefs:{count}|meteor:{variant}|ibleu:{IBLEU_WEIGHT}"
+    return result
+
+
+def tokenize_13a(text: str) -> Tokens:
+    """WMT's tokeniser: ASCII punctuation stands alone, except apostrophes, hyphens and marks inside numbers."""
+    for old, new in ("<skipped>", ""), ("-\n", ""), ("&quot;", '"'), ("&amp;", "&"), ("&lt;", "<"), ("&gt;", ">"):
+        text = text.replace(old, new)
+    text = re.sub(r"""[!"#$%&()*+/:;<=>?@[\\\]^_`{|}~]""", r" \g<0> ", f" {text} ")
+    text = re.sub(r"([^0-9])([.,])", r"\1 \2 ", text)  # a full stop or comma, unless a digit comes before it
+    text = re.sub(r"([.,])([^0-9])", r" \1 \2", text)  # or after it
+    return re.sub(r"(?<=[0-9])-", " - ", text).split()
+
+
+# A string is a sequence too, so a wrong shape would give a score of letters.
+
+def check_sentences(*sentences: Tokens) -> None:
+    for sentence in sentences:
+        if isinstance(sentence, str):
+            raise UserError(f'a sentence is a list of tokens, like ["the", "cat"], not the string {sentence!r:.40}. '
+                            "To score strings, use paraphrase.measure(outputs, references).")
+
+
+def check_corpus(hyps: Sequence[Tokens], refs: References) -> None:
+    check_count(hyps, refs, "references")
+    for hyp, choices in zip(hyps, refs, strict=True):
+        if isinstance(hyp, str) or len(choices) == 0 or any(isinstance(ref, str) for ref in choices):
+            raise UserError('give tokens, and a list of references for each sentence: hyps = [["the", "cat"]] and '
+                            f'refs = [[["the", "cat", "sat"]]]. Here a sentence is {hyp!r:.40} and its references '
+                            f"{choices!r:.40}. To score strings, use paraphrase.measure(outputs, references).")
+
+
+def check_count(hyps: Sequence[Tokens], others: Sequence[Any], name: str) -> None:
+    if len(others) != len(hyps):
+        raise UserError(f"{len(hyps)} hypotheses but {len(others)} {name}. There must be as many, line for line.")
 
 
 # Is a difference real?
@@ -220,16 +391,24 @@ def score(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens] | 
 def paired_bootstrap(a: Sequence[Tokens], b: Sequence[Tokens], refs: References,
                      samples: int = 1000) -> dict[str, float]:
     """Koehn 2004: BLEU(a) - BLEU(b) on test sets redrawn from this one, with a 95% interval and a two-sided p."""
-    counts, rng = np.hstack([bleu_counts(a, refs), bleu_counts(b, refs)]), np.random.default_rng(0)
+    counts_a = bleu_counts(a, refs)
+    counts_b = bleu_counts(b, refs)
 
     def gain(times: np.ndarray) -> float:
-        total = times @ counts
-        return bleu_parts(total[:9])[0] - bleu_parts(total[9:])[0]
+        """On a test set that has sentence i `times[i]` times."""
+        bleu_a, _, _ = bleu_parts(times @ counts_a)
+        bleu_b, _, _ = bleu_parts(times @ counts_b)
+        return bleu_a - bleu_b
 
-    gains = np.array([gain(np.bincount(rng.integers(len(a), size=len(a)), minlength=len(a))) for _ in range(samples)])
+    rng = np.random.default_rng(0)
+    gains = np.zeros(samples)
+    for k in range(samples):
+        drawn = rng.integers(len(a), size=len(a))
+        gains[k] = gain(np.bincount(drawn, minlength=len(a)))
     low, high = np.percentile(gains, [2.5, 97.5]).tolist()
-    contrary = int(min((gains <= 0).sum(), (gains >= 0).sum()))
-    return dict(gain=gain(np.ones(len(a), int)), low=low, high=high, p=min(1.0, 2 * (contrary + 1) / (samples + 1)))
+    contrary = min(int(np.count_nonzero(gains <= 0)), int(np.count_nonzero(gains >= 0)))  # on the rarer side of zero
+    p = 2 * (contrary + 1) / (samples + 1)
+    return dict(gain=gain(np.ones(len(a), int)), low=low, high=high, p=min(p, 1.0))
 
 
 def welch(a: Sequence[float], b: Sequence[float]) -> float:
