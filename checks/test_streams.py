@@ -20,7 +20,8 @@ from storage import UserError, read_lines
 
 # Bytes to lines
 
-BITS = ["Hi.", "ok", "?!", "How do I cook", "caf\u00e9", "\u201cso\u201d", "5\u20ac", "{x}", "\t", "1,0", "\x1b[31m", "=="]
+BITS = ["Hi.", "ok", "?!", "How do I cook", "caf\u00e9", "\u201cso\u201d", "5\u20ac", "{x}", "\t", "1,0",
+        "\x1b[31m", "=="]
 BEYOND_WINDOWS = ["\U0001f1ee\U0001f1f3", "\U0001f600", "e\u0301", "\u732b", "\u043a\u043e\u0442", "\u0642\u0637"]
 
 
@@ -111,7 +112,8 @@ def read_trees(tmp_path):
 
 
 def test_a_tree_is_over_words_and_may_have_several_roots(read_trees):
-    sources = conllu(("1-2", "Don't", "_"), (1, "Do", 3), (2, "n't", 3), (3, "go", 0), ("3.1", "go", "_"), (4, "Stay", 0))
+    sources = conllu(("1-2", "Don't", "_"), (1, "Do", 3), (2, "n't", 3), (3, "go", 0), ("3.1", "go", "_"),
+                     (4, "Stay", 0))
     pair, = read_trees(sources, "Stay here.\n")
     assert pair[:2] == ("Don't go Stay", "Stay here.")
     assert pair.tree == (["Do", "n't", "go", "Stay"], [2, 2, 2, 3], ["dep"] * 4)
