@@ -26,7 +26,7 @@ from parsing import Sentence, analyse
 from redecode import ReDecode, SearchState
 from search import MAX_BEAM, Hypothesis, Search, search
 from storage import MAX_SENTENCE, UserError, note, wording
-from text import Writer, fault, foreign_words, keeps, openers, read_words, split_sentences, tidy
+from text import Meaning, Writer, keeps, openers, read_words, split_sentences, tidy
 
 ROWS = 512        # hypotheses searched together
 MAX_TOKENS = 200  # in a sentence to paraphrase
@@ -421,8 +421,7 @@ class Paraphraser:
 
     def faithful_sentence(self, writer: Writer, request: Request, generator: torch.Generator | None) -> Answer:
         """One wide search, which spends no time on words that the checks would refuse."""
-        foreign = foreign_words(writer.source.words, self.vocabulary.index)
-        how = replace(request.how, banned=tuple(self.vocabulary.index[word] for word in foreign))
+        how = self.within_meaning(request.how, writer.source)
         width = max(WIDTH, 4 * request.n)
         if request.draws:
             sources = [writer.source] * width
@@ -435,6 +434,26 @@ class Paraphraser:
                 if shortlist.wants_more():
                     shortlist.offer(self.written(output, writer))
         return shortlist.answer()
+
+    def within_meaning(self, how: Search, source: Sentence) -> Search:
+        """A search that writes each of the source's content words as often as the source does, and no others."""
+        meaning = Meaning(source)
+        counts = meaning.counts()
+        groups: dict[str, list[int]] = {content: [] for content in counts}
+        banned = []
+        for word, i in self.vocabulary.index.items():
+            content = meaning.content(word)
+            if word == "'s":  # it may be `is` or a possessive, so it is left to the checks
+                continue
+            if content in groups:
+                groups[content].append(i)
+            elif content:
+                banned.append(i)
+        for j, word in enumerate(source.words):
+            if self.settings.copy and word not in self.vocabulary.index and meaning.content(word) in groups:
+                groups[meaning.content(word)].append(len(self.vocabulary) + j)
+        quotas = tuple((tuple(ids), counts[content]) for content, ids in groups.items() if ids)
+        return replace(how, banned=tuple(banned), quotas=quotas)
 
     # Looking inside
 
@@ -536,7 +555,7 @@ class Shortlist:
         if not keeps(self.request.keep, self.writer.text, option.text):
             return "keep"
         if self.request.faithful:
-            return fault(source.words, option.tokens)
+            return Meaning(source).fault(option.tokens)
         return None
 
     def lost_names(self, option: Paraphrase) -> int:

@@ -29,6 +29,7 @@ class Search:
     temperature: float = 0.0     # above 0, words are sampled
     no_repeat: int = 0           # no n-gram of this size comes twice
     banned: tuple[int, ...] = ()
+    quotas: tuple[tuple[tuple[int, ...], int], ...] = ()  # groups of words, each with how often it has to come
 
     def __post_init__(self) -> None:
         check(self)
@@ -122,6 +123,12 @@ def forbid(log_p: Tensor, words: Tensor, max_length: int, how: Search) -> None:
     log_p[:, [PAD, BOS, *how.banned]] = -torch.inf
     if L == 0:  # no sentence is empty
         log_p[:, EOS] = -torch.inf
+    for group, count in how.quotas:
+        members = torch.tensor(group, device=words.device)
+        is_met = torch.isin(words, members).sum(1) >= count  # (R,)
+        log_p[:, members] = log_p[:, members].masked_fill(is_met[:, None], -torch.inf)
+        if max_length > L:
+            log_p[:, EOS] = log_p[:, EOS].masked_fill(~is_met, -torch.inf)
     if max_length <= L:  # only the end mark is left
         log_p[:, :EOS] = -torch.inf
         log_p[:, EOS + 1:] = -torch.inf

@@ -5,7 +5,7 @@ meaning. Models see only lower-case tokens, so all of this happens before and af
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from lexicon import stem
@@ -312,32 +312,153 @@ def listed(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-ARTICLES = listed("a an the some")
-BE = listed("am is are was were be been being")
+ARTICLES = listed("a an the")
+BE = listed("am is are was were be")
 MODALS = listed("can could should would will shall may might must")
 AUXILIARIES = BE | MODALS | listed("do does did")
 QUESTION_WORDS = listed("what which who whom whose when where why how")
-PERSONS = listed("i me my we us our you your he him his she her they them their")
-PREPOSITIONS = listed("of for in on at about with by to from")
-FILLERS = listed("that there it really actually exactly ever")
-PUNCTUATION = listed(". , ? ! : ; -")
-FUNCTION_WORDS = ARTICLES | AUXILIARIES | QUESTION_WORDS | PERSONS | PREPOSITIONS | FILLERS | PUNCTUATION
-FUNCTION_WORDS |= {"not", "'s"}
+POSSESSIVES = listed("my our your his her their")
+PRONOUNS = listed("i me we us you he him she they them")
+PREPOSITIONS = listed("of for in on at about")  # these often stand for one another
+DIRECTIONS = listed("from to by with")          # these never do
+FILLERS = listed("some that there it really actually exactly ever")
+PUNCTUATION = listed(". , ? !")
+FUNCTION_WORDS = (ARTICLES | AUXILIARIES | QUESTION_WORDS | POSSESSIVES | PRONOUNS | PREPOSITIONS | DIRECTIONS | FILLERS
+                  | PUNCTUATION | {"not"})
 NEGATIONS = listed("not no never without nothing nobody none neither nor nowhere")
-CONTRACTIONS = {"ca n't": "can not", "wo n't": "will not", "n't": "not", "nt": "not", "'m": "am", "'re": "are",
-                "'ve": "have", "'ll": "will", "'d": "would"}
+CONTRACTIONS = {"ca": "can", "wo": "will", "n't": "not", "nt": "not", "'m": "am", "'re": "are", "'ll": "will",
+                "'d": "would", "'ve": "have"}
+TENSES = {"was": "past", "were": "past", "did": "past", "will": "will", "would": "will", "can": "can", "could": "can",
+          "should": "should", "shall": "should", "may": "may", "might": "may", "must": "must"}
+INFLECTION = re.compile(r"(?<=..)(ies|es|s|ing|e|y)$")
 
 
-def foreign_words(source: Sequence[str], words: Iterable[str]) -> list[str]:
-    """Those of the words that no faithful paraphrase of this source has, so that a search needn't try them."""
-    stems = {stem(word) for word in source}
-    free = FUNCTION_WORDS | listed("best way ways good possible n't ca")
-    return [word for word in words if word not in free and stem(word) not in stems]
+def expanded(words: Sequence[str]) -> list[str]:
+    """The words without their contractions: `ca n't` is `can not`, and `what 's` is `what is`."""
+    found: list[str] = []
+    for word in words:
+        if word == "'s" and found and found[-1] in QUESTION_WORDS | listed("it that there he she"):
+            word = "is"
+        found.append(CONTRACTIONS.get(word, word))
+    return found
 
 
-def fault(source: Sequence[str], output: Sequence[str]) -> str | None:
-    """The first check that the output fails, if any."""
-    def content(words: Sequence[str]) -> Counter[str]:
-        return Counter(stem(word) for word in words if word not in FUNCTION_WORDS)
+def is_question(words: Sequence[str]) -> bool:
+    """By its last mark, or without one by its first words."""
+    if words and words[-1] in ("?", "."):
+        return words[-1] == "?"
+    first, second, *_ = [*words, "", ""]
+    is_command = first == "be" or (first, second) == ("do", "not")
+    return first in QUESTION_WORDS | AUXILIARIES | listed("has have") and not is_command
 
-    return None if content(source) == content(output) else "words"
+
+class Unit(NamedTuple):
+    """A content word, with the function words that lead up to it. A last unit has no word, and holds any others."""
+    lead: list[str]
+    word: str
+
+    def has(self, words: frozenset[str]) -> list[str]:
+        return [word for word in self.lead if word in words]
+
+
+class Meaning:
+    """What a paraphrase of one sentence has to keep."""
+
+    def __init__(self, source: Sentence) -> None:
+        self.names = set()  # with numbers. They stay exactly as they are, even `US` and `May`
+        for token, opens in zip(source.tokens, openers(source.words), strict=True):
+            inner_letters = token[1:] if opens else token
+            if not token.isalpha() or (inner_letters.lower() != inner_letters and token != "I"):
+                self.names.add(token.lower())
+        self.names -= PUNCTUATION | set(CONTRACTIONS) | {"'s"}
+        self.words = expanded(source.words)
+        self.units = self.read(self.words)
+
+    def content(self, word: str) -> str:
+        """What a content word shares with its plural and its -ing form. A function word gives an empty string."""
+        word = CONTRACTIONS.get(word, word)
+        if word in self.names:
+            return word
+        if word in FUNCTION_WORDS:
+            return ""
+        return f"{stem(word)} {INFLECTION.sub('', word)}"
+
+    def counts(self) -> Counter[str]:
+        return Counter(unit.word for unit in self.units if unit.word)
+
+    def read(self, words: Sequence[str]) -> list[Unit]:
+        units = []
+        lead: list[str] = []
+        for word in words:
+            if content := self.content(word):
+                units.append(Unit(lead, content))
+                lead = []
+            else:
+                lead.append(word)
+        return [*units, Unit(lead, "")]
+
+    def fault(self, output: Sequence[str]) -> str | None:
+        """The name of the first check that these tokens fail, if any."""
+        words = expanded(output)
+        units = self.read(words)
+        if plain_wording(words) == plain_wording(self.words):
+            return "same"
+        if is_question(words) != is_question(self.words) or asked(units) != asked(self.units):
+            return "question"
+        if negated(words, self) != negated(self.words, self):
+            return "negation"
+        if sorted(unit.word for unit in units) != sorted(unit.word for unit in self.units):
+            return "words"
+        for name, view in ("person", persons), ("direction", directions), ("tense", tenses):
+            if view(units) != view(self.units):
+                return name
+        if not keeps_order(self.units, units):
+            return "order"
+        return None
+
+
+def plain_wording(words: Sequence[str]) -> list[str]:
+    """Another article or another comma makes no paraphrase."""
+    return [word for word in words if word not in ARTICLES | PUNCTUATION]
+
+
+def function_words(units: Sequence[Unit], kind: frozenset[str]) -> list[str]:
+    return [word for unit in units for word in unit.has(kind)]
+
+
+def asked(units: Sequence[Unit]) -> list[str]:
+    """What a question asks for. `Why` can't become `how`, and a question of yes or no has nothing here."""
+    return [word.replace("which", "what") for word in function_words(units, QUESTION_WORDS)]
+
+
+def negated(words: Sequence[str], meaning: Meaning) -> list[str]:
+    """For each negation, the first content word after it."""
+    found = []
+    for i, word in enumerate(words):
+        if word in NEGATIONS:
+            found.append(meaning.read(words[i + 1:])[0].word)
+    return found
+
+
+def persons(units: Sequence[Unit]) -> list[tuple[str, str]]:
+    """Each `I`, `you` or `my`, with the content word after it."""
+    return sorted((word, unit.word) for unit in units for word in unit.has(PRONOUNS | POSSESSIVES))
+
+
+def directions(units: Sequence[Unit]) -> list[tuple[str, str]]:
+    return sorted((word, unit.word) for unit in units for word in unit.has(DIRECTIONS))
+
+
+def tenses(units: Sequence[Unit]) -> list[str]:
+    """The past, the future and the modal verbs. `How can I` and `how should I` only ask `how do I`."""
+    found = []
+    for unit in units:
+        asks_how = unit.lead[:1] == ["how"] and unit.has(PRONOUNS)
+        for word in unit.lead:
+            if word in TENSES and not (asks_how and word in MODALS):
+                found.append(TENSES[word])
+    return found
+
+
+def keeps_order(source: Sequence[Unit], output: Sequence[Unit]) -> bool:
+    return [unit.word for unit in source] == [unit.word for unit in output]
