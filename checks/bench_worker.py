@@ -1,14 +1,16 @@
 """One contender of benchmark.py. It answers each JSON request on standard input with one line of JSON.
 
-The models are untrained, so in decoding each is made to end a sentence at its source's length. All then write as much.
+For the rates, the models are untrained, so each is made to end a sentence at its source's length. All then write as
+much. In the race, they train for real.
 """
 
 import json
 import re
-import resource
 import sys
 import time
 from contextlib import suppress
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -29,6 +31,7 @@ def end_on_time(scores: Tensor, due: Tensor) -> None:
 def peak_megabytes() -> int:
     if Path("/proc/self/status").exists():  # on Linux, getrusage also counts the process that started this one
         return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 // 10**6
+    import resource  # which Windows lacks
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 10**6
 
 
@@ -102,9 +105,41 @@ class Ours:
             end_on_time(log_p, state[-1] == 0)
             return log_p, alpha, [*new, state[-1] - 1]
 
-        model.start, model.step = lambda source, sample: ([*kind.start(model, source)[0], source.lengths], []), step
+        model.start, model.step = lambda source, *_: ([*kind.start(model, source)[0], source.lengths], []), step
         found = self.paraphraser.decode(self.task["sources"], Search(beam))
         assert [len(outputs[0].tokens) for outputs in found] == [len(source.tokens) for source in self.task["sources"]]
+
+
+class Racer:
+    """One of our recipes, stepped by the real Trainer."""
+
+    def __init__(self, flags: dict[str, Any]) -> None:
+        import launch
+        from data import Dataset
+        from fast import tune_process
+        from hyperparameters import resolve
+        from splits import read_splits
+        from training import Trainer
+        tune_process()
+        settings = resolve(**flags)
+        examples, _, held_out = launch.prepare_all(read_splits(settings), settings)
+        self.dev = held_out["dev"]
+        self.paraphraser = launch.first_weights(settings, examples, CPU, flags)
+        self.trainer = Trainer(self.paraphraser, Dataset(examples, self.paraphraser.vocabulary))
+        self.batches = self.trainer.batches()
+
+    def advance(self, steps: int, seconds: float) -> None:
+        """Train on until this many steps or seconds have passed."""
+        self.paraphraser.model.train()
+        end = time.perf_counter() + seconds
+        for rows in islice(self.batches, steps):
+            self.trainer.step(rows)
+            if time.perf_counter() > end:
+                break
+
+    def outputs(self) -> list[list[str]]:
+        self.paraphraser.model.eval()
+        return [found[0].tokens for found in self.paraphraser.decode([example.source for example in self.dev])]
 
 
 class Joey:
@@ -124,6 +159,29 @@ class Joey:
         self.model = build_model(dict(encoder=side | {"bidirectional": True}, decoder=decoder), vocabulary, vocabulary)
         self.model.loss_function = ("crossentropy", 0.0)
         self.optimizer = torch.optim.Adam(self.model.parameters())
+        self.batches = cycle(task["shuffled"])
+
+    def advance(self, steps: int, seconds: float) -> None:
+        """Train on until this many steps or seconds have passed."""
+        self.model.train()
+        end = time.perf_counter() + seconds
+        for tensors in islice(self.batches, steps):
+            self.learn(tensors)
+            if time.perf_counter() > end:
+                break
+
+    def outputs(self) -> list[list[str]]:
+        from joeynmt.search import search
+        self.model.eval()
+        words = ["<unk>", "<pad>", *self.task["words"][2:]]
+        found = []
+        for source, lengths, _ in self.task["dev"]:
+            batch = self.batch(source, lengths, None)
+            ids, _, _ = search(self.model, batch, 31, 1, 1.0)
+            for row in ids[batch.indices.argsort().numpy()].tolist():  # back in the order given
+                end = row.index(EOS) if EOS in row else len(row)
+                found.append([words[i].lower() for i in row[:end]])
+        return found
 
     def batch(self, source: Tensor, lengths: Tensor, target: Tensor | None) -> Any:
         from joeynmt.batch import Batch
@@ -177,23 +235,40 @@ def first_steps(flags: dict[str, Any], folder: Path, count: int) -> dict[str, An
                 total=time.perf_counter() - started, memory=peak_megabytes())
 
 
+def answer(contender: Any, task: dict[str, Any], request: str, *arguments: Any) -> Any:
+    start = time.perf_counter()
+    if request == "train":
+        name, first, count = arguments
+        contender.model.train()
+        words = sum(contender.learn(batch) for batch in task[name][first:first + count])
+        return words / (time.perf_counter() - start)
+    if request == "decode":
+        contender.model.eval()
+        with torch.no_grad():
+            contender.write(*arguments)
+        return task["count"] / (time.perf_counter() - start)
+    if request == "advance":
+        contender.advance(*arguments)
+        return time.perf_counter() - start
+    if request == "outputs":
+        with torch.no_grad():
+            return contender.outputs()
+    if request == "epoch":
+        return contender.trainer.per_epoch
+    return peak_megabytes()
+
+
 def main(kind: str, path: str) -> None:
     task = torch.load(path, weights_only=False)  # benchmark.py has just written it
-    contender: Any = None if kind == "run" else Joey(task) if kind == "joey" else Ours(task, kind == "literal")
+    kinds: dict[str, Any] = dict(ours=Ours, literal=partial(Ours, literal=True), joey=Joey, racer=Racer)
+    contender = kinds[kind](task) if kind != "run" else None
     for line in sys.stdin:
-        (request, *arguments), start = json.loads(line), time.perf_counter()
-        if request == "train":
-            name, first, count = arguments
-            contender.model.train()
-            answer: Any = sum(map(contender.learn, task[name][first:first + count])) / (time.perf_counter() - start)
-        elif request == "decode":
-            contender.model.eval()
-            with torch.no_grad():
-                contender.write(*arguments)
-            answer = task["count"] / (time.perf_counter() - start)
+        request, *arguments = json.loads(line)
+        if request == "steps":
+            result = first_steps(task, Path(path).parent, *arguments)
         else:
-            answer = peak_megabytes() if request == "memory" else first_steps(task, Path(path).parent, *arguments)
-        print(json.dumps(answer), flush=True)
+            result = answer(contender, task, request, *arguments)
+        print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":

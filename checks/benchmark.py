@@ -1,12 +1,13 @@
 """Speed and memory, as ratios measured side by side. Run it on an idle machine. It exits 1 if a target is missed.
 
-    python checks/benchmark.py --data QUORA_FILE [metrics] [models] [scale] [paper]
+    python checks/benchmark.py --data QUORA_FILE [quality] [metrics] [models] [scale] [paper]
 
 Each model runs in a process of its own (bench_worker.py), so that it has its own peak memory, and they take turns.
 """
 
 import argparse
 import json
+import math
 import os
 import random
 import subprocess
@@ -29,16 +30,20 @@ import torch
 from peers import nltk_wordnet, standard_scores
 
 import corpora
+import figures
 import launch
 import lexicon
+import measurements
 import metrics
 import parsing
-from data import Dataset, Examples, Vocabulary, pieces, prepare
+from data import Dataset, Example, Examples, Vocabulary, pieces, prepare
 from fast import tune_process
 from hyperparameters import resolve
 from splits import read_splits
+from storage import write_text
 
 ROUNDS, BATCHES, SENTENCES = 3, 6, 1024  # each turn trains on this many batches, or decodes this many sentences
+LAPS = 6                                 # of the race for quality
 Row = tuple[str, float, str, float]      # a name, a figure, and its target as a comparison and a number
 
 
@@ -76,6 +81,67 @@ def joey_python(args: argparse.Namespace) -> Path:
         subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q", "joeynmt==2.3.0", "importlib_metadata",
                         f"torch=={torch.__version__.split('+')[0]}"], check=True)
     return folder / "bin" / "python"
+
+
+def joey_race(data: str, path: Path) -> list[Example]:
+    """Save all the training pairs and the development sources as JoeyNMT's task. Returns the development pairs."""
+    s = resolve(data=[data])
+    examples, _, held_out = launch.prepare_all(read_splits(s), s)
+    vocabulary = Vocabulary.build(examples, s.min_count)
+    train = Dataset(examples, vocabulary)
+    dev = Dataset(Examples((example.source, []) for example in held_out["dev"]), vocabulary)
+    task: dict[str, Any] = dict(words=vocabulary.words, settings=vars(s))
+    for name, dataset, rows in [("shuffled", train, np.random.default_rng(0).permutation(len(train))),
+                                ("dev", dev, np.arange(len(dev)))]:
+        batches = [dataset.batch(piece) for piece in pieces(rows, s.batch_size)]
+        task[name] = [(batch.source.words, batch.source.lengths, batch.target) for batch in batches]
+    torch.save(task, path)
+    return held_out["dev"]
+
+
+def quality_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
+    """A race on all the pairs. In each lap `quick` takes a share of its steps, and the others get as much time."""
+    dev = joey_race(args.data, scratch / "joey.pt")
+    recipes = {"quick": dict(preset="quick"), "paper's recipe": {}, "Quora50K": dict(train_size=50_000)}
+    with ExitStack() as stack:
+        workers = {}
+        epochs = {}
+        for i, (name, flags) in enumerate(recipes.items()):
+            torch.save(flags | dict(data=[args.data]), scratch / f"{i}.pt")
+            workers[name] = Worker(stack, sys.executable, "racer", scratch / f"{i}.pt")
+            epochs[name] = workers[name].ask("epoch")  # its steps. The answer also waits until the worker is ready
+        yardstick = workers.pop("Quora50K")
+        workers["JoeyNMT"] = Worker(stack, joey_python(args), "joey", scratch / "joey.pt")
+        workers["JoeyNMT"].ask("memory")
+
+        spent = dict.fromkeys(workers, 0.0)
+        curves: dict[str, dict[str, list[tuple[float, float]]]] = {"bleu": {}, "ibleu": {}}
+        step_times = []
+        for _ in range(LAPS):
+            for name, worker in workers.items():
+                if name == "quick":
+                    spent[name] += worker.ask("advance", math.ceil(epochs[name] / LAPS), math.inf)
+                else:
+                    spent[name] += worker.ask("advance", 10**9, spent["quick"] - spent[name])
+                scores = measurements.bleus(worker.ask("outputs"), dev)
+                for key, lines in curves.items():
+                    lines.setdefault(name, []).append((spent[name], scores[key]))
+                print(f"{name:16}{spent[name]:5.0f} s   BLEU {scores['bleu']:5.2f}   iBLEU {scores['ibleu']:5.2f}",
+                      flush=True)
+            step_times.append(yardstick.ask("advance", 15, math.inf) / 15)
+
+    panels = [figures.panel("Development BLEU", "seconds of training", curves["bleu"]),
+              figures.panel("Development iBLEU", "seconds of training", curves["ibleu"])]
+    write_text(Path(args.plot), figures.chart(panels))
+    epoch = median(step_times) * epochs["Quora50K"]
+    print(f"An epoch of the paper's recipe on Quora50K takes {epoch:.0f} s. The plot is {args.plot}")
+    rows: list[Row] = [("quick's time, in such epochs", spent["quick"] / epoch, "<=", 3)]
+    for other in "paper's recipe", "JoeyNMT":
+        for key, title, target in ("bleu", "BLEU", 8), ("ibleu", "iBLEU", 0):
+            _, ours = curves[key]["quick"][-1]
+            _, theirs = curves[key][other][-1]
+            rows.append((f"quick's lead in {title} over {other}", ours - theirs, ">=", target))
+    return rows
 
 
 def best_rate() -> float:
@@ -188,11 +254,13 @@ def paper_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
 
 
 def main() -> int:
-    parts = dict(metrics=metrics_part, models=models_part, scale=scale_part, paper=paper_part)
+    parts = dict(quality=quality_part, metrics=metrics_part, models=models_part, scale=scale_part, paper=paper_part)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["metrics", "models"], help="what to measure [metrics models]")
+    parser.add_argument("parts", nargs="*", default=["quality", "metrics", "models"],
+                        help="what to measure [quality metrics models]")
     parser.add_argument("--data", required=True, help="Quora's pairs")
     parser.add_argument("--glove", default="", help="word vectors, for `paper`")
+    parser.add_argument("--plot", default="runs/quality.svg", help="where `quality` draws its curves [%(default)s]")
     parser.add_argument("--joey", default=ROOT / ".venv-joey",
                         help="JoeyNMT's environment, which is made if it is missing")
     args, rows = parser.parse_args(), []
