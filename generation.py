@@ -5,6 +5,7 @@ Shapes: J source words, I words written (the end mark included), V words in the 
 
 import operator
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -26,13 +27,12 @@ from parsing import Sentence, analyse
 from redecode import ReDecode, SearchState
 from search import MAX_BEAM, Hypothesis, Search, search
 from storage import MAX_SENTENCE, UserError, note, wording
-from text import Meaning, Writer, keeps, openers, read_words, split_sentences, tidy
+from text import FREE_WORDS, ONE_WORD, Writer, fault, keeps, openers, quotas, read_words, split_sentences, tidy
 
 ROWS = 512        # hypotheses searched together
 MAX_TOKENS = 200  # in a sentence to paraphrase
 RETRIES = 3       # times that the search is widened to find enough different sentences
-WIDTH = 40        # of the search for a faithful paraphrase
-LEAST_SCORE = -1.5  # of a faithful paraphrase: its mean log-probability
+WIDTH = 120       # of the search for a faithful paraphrase
 DRAWS = 8         # of z, on the page of `explain`
 RUNNERS_UP = 3    # beside each word there
 
@@ -181,7 +181,9 @@ class Paraphraser:
 
     def __init__(self, settings: Settings, vocabulary: Vocabulary, device: torch.device,
                  parts: Parts | None = None) -> None:
-        self.settings, self.vocabulary, self.device = settings, vocabulary, device
+        self.settings = settings
+        self.vocabulary = vocabulary
+        self.device = device
         self.model: Seq2Seq | ReDecode
         if settings.paper == "A":
             self.model = Seq2Seq(settings, len(vocabulary), len(vocabulary.labels), parts)
@@ -421,6 +423,8 @@ class Paraphraser:
 
     def faithful_sentence(self, writer: Writer, request: Request, generator: torch.Generator | None) -> Answer:
         """One wide search, which spends no time on words that the checks would refuse."""
+        if not 0 < len(writer.source.tokens) <= self.settings.max_length:
+            return Answer([], "length")
         how = self.within_meaning(request.how, writer.source)
         width = max(WIDTH, 4 * request.n)
         if request.draws:
@@ -431,29 +435,31 @@ class Paraphraser:
         shortlist = Shortlist(writer, request, set())
         for outputs in self.decode(sources, how, request.sample, replace_unk=True, generator=generator):
             for output in outputs:
-                if shortlist.wants_more():
+                if not shortlist.wants_more():
+                    break
+                if refused := fault(writer.source.words, output.tokens):
+                    shortlist.refuse(refused)
+                else:
                     shortlist.offer(self.written(output, writer))
         return shortlist.answer()
 
     def within_meaning(self, how: Search, source: Sentence) -> Search:
         """A search that writes each of the source's content words as often as the source does, and no others."""
-        meaning = Meaning(source)
-        counts = meaning.counts()
-        groups: dict[str, list[int]] = {content: [] for content in counts}
+        counts = quotas(source.words)
+        ids = dict(self.vocabulary.index)
+        if self.settings.copy:
+            for j, word in enumerate(source.words):
+                ids.setdefault(word, len(self.vocabulary) + j)  # see data.copy_pointers
+        groups = defaultdict(list)  # the ids that can stand for each content word
         banned = []
-        for word, i in self.vocabulary.index.items():
-            content = meaning.content(word)
-            if word == "'s":  # it may be `is` or a possessive, so it is left to the checks
-                continue
-            if content in groups:
-                groups[content].append(i)
-            elif content:
+        for spelling, i in ids.items():
+            word = ONE_WORD.get(spelling, spelling)
+            if word in counts:
+                groups[word].append(i)
+            elif word not in FREE_WORDS and word != "'s":  # which may be `is` or a possessive
                 banned.append(i)
-        for j, word in enumerate(source.words):
-            if self.settings.copy and word not in self.vocabulary.index and meaning.content(word) in groups:
-                groups[meaning.content(word)].append(len(self.vocabulary) + j)
-        quotas = tuple((tuple(ids), counts[content]) for content, ids in groups.items() if ids)
-        return replace(how, banned=tuple(banned), quotas=quotas)
+        return replace(how, banned=tuple(banned),
+                       quotas=tuple((tuple(group), counts[word]) for word, group in groups.items()))
 
     # Looking inside
 
@@ -535,28 +541,24 @@ class Shortlist:
     """The different paraphrases found so far for one sentence."""
 
     def __init__(self, writer: Writer, request: Request, names: set[str]) -> None:
-        self.writer, self.request = writer, request
+        self.writer = writer
+        self.request = request
         self.names = names if request.novel else set()
         self.found: dict[str, Paraphrase] = {}  # by their wording
         self.refused: str | None = None
 
     def offer(self, option: Paraphrase) -> None:
-        refused = self.check(option)
-        if refused is None:
-            self.found.setdefault(wording(option.text), option)
-        elif self.refused in (None, "same"):  # the best candidate that is no copy tells most
-            self.refused = refused
-
-    def check(self, option: Paraphrase) -> str | None:
-        """The name of the first check that it fails, if any."""
         source = self.writer.source
         if self.request.novel and wording("".join(option.tokens)) == wording("".join(source.words)):
-            return "same"
-        if not keeps(self.request.keep, self.writer.text, option.text):
-            return "keep"
-        if self.request.faithful:
-            return Meaning(source).fault(option.tokens)
-        return None
+            self.refuse("same")
+        elif not keeps(self.request.keep, self.writer.text, option.text):
+            self.refuse("keep")
+        else:
+            self.found.setdefault(wording(option.text), option)
+
+    def refuse(self, check: str) -> None:
+        if self.refused in (None, "same"):  # the best candidate that is no copy tells most
+            self.refused = check
 
     def lost_names(self, option: Paraphrase) -> int:
         return len(self.names.difference(option.tokens))

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from lexicon import stem
 from parsing import Sentence
 from storage import STRAIGHT_QUOTES, clean
 
@@ -147,7 +146,8 @@ class Place(NamedTuple):
 
 def openers(words: Sequence[str]) -> list[bool]:
     """For each token, whether a sentence starts there, quotes and brackets aside."""
-    found, waiting = [], True
+    found = []
+    waiting = True
     for word in words:
         found.append(waiting)
         if not word.strip(".?!") and word != "...":
@@ -159,8 +159,10 @@ def openers(words: Sequence[str]) -> list[bool]:
 
 def locate(source: Sentence, text: str) -> list[Place]:
     """Find each token in the text. A treebank's words may not be there: French `du` is `de` and `le`."""
-    folded, opens = fold(text), openers(source.words)
-    places, end = [], 0
+    folded = fold(text)
+    opens = openers(source.words)
+    places = []
+    end = 0
     for j, token in enumerate(source.tokens):
         start = folded.find(fold(token), end)
         gap = text[end:start]
@@ -208,7 +210,10 @@ class Writer:
     """Turns lower-case tokens into text in the manner of one source. Its own tokens give the source back."""
 
     def __init__(self, source: Sentence, text: str, usual: Usual, keep: Sequence[str] = ()) -> None:
-        self.source, self.text, self.usual, self.keep = source, text, usual, keep
+        self.source = source
+        self.text = text
+        self.usual = usual
+        self.keep = keep
         self.places = locate(source, text)
         self.case = case_of(text)
         self.phrases = [range(*found.span()) for found in find_phrases(keep, text)]
@@ -306,159 +311,128 @@ def split_sentences(text: str, keep: Sequence[str] = ()) -> list[str]:
     return [*sentences, text[start:]]
 
 
-# Keeping the meaning. The checks know English by the lists below, and any other word counts as a content word.
+# Keeping the meaning. A small model's slips are too many to list, so we list what is safe instead. A paraphrase has
+# its source's content words, and differs from it only in wordings that SAME_SENSE counts as one. It knows only English.
 
 def listed(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
 ARTICLES = listed("a an the")
-BE = listed("am is are was were be")
-MODALS = listed("can could should would will shall may might must")
-AUXILIARIES = BE | MODALS | listed("do does did")
+AUXILIARIES = listed("am is are was were be do does did can could should would will shall may might must")
 QUESTION_WORDS = listed("what which who whom whose when where why how")
-POSSESSIVES = listed("my our your his her their")
-PRONOUNS = listed("i me we us you he him she they them")
-PREPOSITIONS = listed("of for in on at about")  # these often stand for one another
-DIRECTIONS = listed("from to by with")          # these never do
-FILLERS = listed("some that there it really actually exactly ever")
-PUNCTUATION = listed(". , ? !")
-FUNCTION_WORDS = (ARTICLES | AUXILIARIES | QUESTION_WORDS | POSSESSIVES | PRONOUNS | PREPOSITIONS | DIRECTIONS | FILLERS
-                  | PUNCTUATION | {"not"})
+PERSONS = listed("i me my we us our you your he him his she her they them their")
+DIRECTIONS = listed("from to into with than before after")
 NEGATIONS = listed("not no never without nothing nobody none neither nor nowhere")
+PUNCTUATION = listed(". , ? !")
+# The words that a paraphrase may add or drop. Any other is a content word.
+FREE_WORDS = ARTICLES | PUNCTUATION | listed("is are do does can could should would will what which of for on about by "
+                                             "some any that really actually exactly")
+FUNCTION_WORDS = FREE_WORDS | AUXILIARIES | QUESTION_WORDS | PERSONS | DIRECTIONS | listed("in at it there not")
 CONTRACTIONS = {"ca": "can", "wo": "will", "n't": "not", "nt": "not", "'m": "am", "'re": "are", "'ll": "will",
                 "'d": "would", "'ve": "have"}
-TENSES = {"was": "past", "were": "past", "did": "past", "will": "will", "would": "will", "can": "can", "could": "can",
-          "should": "should", "shall": "should", "may": "may", "might": "may", "must": "must"}
-INFLECTION = re.compile(r"(?<=..)(ies|es|s|ing|e|y)$")
+# The forms that a search counts as one word.
+ONE_WORD = CONTRACTIONS | {"meaning": "mean", "meant": "mean", "anybody": "anyone", "somebody": "someone"}
+OUTSTANDING = r"(?:\w{2,}est|best|most|top|worst|good|favou?rite)"
+# Each pattern, and the usual wording of what it matches. They apply in order, to words with a space on either side.
+SAME_SENSE = [
+    # A condition may come first or last, and commas don't count.
+    (r"^ ((?:if|when|in|as|with|after) [^,]+) , ((?:what|which|how|why|where|can|should|is) [^,?]+) ", r" \2 \1 "),
+    (r" ,(?= )| [.?!](?= $)", ""),
+    # Emphasis
+    (r"^ (what|why|how|where) exactly (?=is|are|was|do|did|can|should|will|would|happen)", r" \1 "),
+    (r" actually ", " really "),
+    (r"^ (do|does|is|are|can|will|should) (i|we|you|it|there) really ", r" \1 \2 "),
+    (r" (any|some)body ", r" \1one "),
+    # How can I, how do I
+    (r" (how|where) (?:can|could|should|would) (?=(?:i|we|you) (?!not |be |have ))", r" \1 do "),
+    (r" (how|where) (?:can|could|should|would) (?=(?:one|someone|a person) (?!not |be |have ))", r" \1 does "),
+    (r"^ what (?:can|could|should) (?=(?:i|we) do )", " what do "),
+    (r"^ (what |how (?:many|much|long) (?:\w+ )?|)could (?!.* have )", r" \1can "),
+    (r"^ what would (?=be |happen )", " what will "),
+    (r"^ why (is|are|do|does|did|has|have|can) not (i|we|you|it|(?:my|the) \w+) ", r" why \1 \2 not "),
+    # Which is the best X, what X is best, what are some X
+    (r"^ (?:what|which) (\w+(?: \w+)?) (is|are) (?:the )?(best|\w{3,}est) (?=for |to |in |under |$)",
+     r" what \2 the \3 \1 "),
+    (rf"^ which (?=(?:is|are|was|were) (?:some |(?:the|your) {OUTSTANDING} ))", " what "),
+    (r"^ which (?!one|of)(?=\w+(?: \w+)? (?:should|can|do|does|is|are) (?:i|we|you|the) )", " what "),
+    (r"^ what (are|were) (?:some of the|some(?! of| best| most)) ", r" what \1 the "),
+    (r"^ what are some of (?=your )", " what are "),
+    (r"^ is there (?:any|an) (?!one )", " is there a "),
+    (r"^ what (?:does (.+) mean|is the meaning of (?!life )(.+)|is meant by (.+)) $", r" what does \1\2\3 mean "),
+    # Small words
+    (r" (think|believe|true|say) that (?=(?:i|we|you|he|she|they|there|the) )", r" \1 "),
+    (r" (think|thinks) about ", r" \1 of "),
+    (r" (books?|blogs?|articles?|views?|opinions?|thoughts|information|advice|ideas) about ", r" \1 on "),
+    (r" (tips|advice) for (?=\w+ing )", r" \1 on "),
+    (r"(?<= the )((?:\w+ )?(?:reasons?|price|cost|treatment|syllabus|scope|salary|status|limit|cut off)) for ",
+     r"\1 of "),
+]
+BETWEEN = re.compile(r"( (?:differences?|similarities|relationship) between )(.+) and (.+) $")  # in either order
 
 
-def expanded(words: Sequence[str]) -> list[str]:
+def in_full(words: Sequence[str]) -> list[str]:
     """The words without their contractions: `ca n't` is `can not`, and `what 's` is `what is`."""
-    found: list[str] = []
-    for word in words:
-        if word == "'s" and found and found[-1] in QUESTION_WORDS | listed("it that there he she"):
+    found = []
+    for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+        if word == "'s" and before in QUESTION_WORDS | listed("it that there he she"):
             word = "is"
-        found.append(CONTRACTIONS.get(word, word))
+        is_cut_off = word in ("ca", "wo") and after not in ("n't", "nt")
+        is_misspelt = word == "n't" and before in ("can", "will")
+        found.append(word if is_cut_off or is_misspelt else CONTRACTIONS.get(word, word))
     return found
+
+
+def quotas(source: Sequence[str]) -> Counter[str]:
+    """How often a search has to write each content word, in the form that ONE_WORD gives it."""
+    return Counter(content_words([ONE_WORD.get(word, word) for word in in_full(source) if word != "'s"]))
+
+
+def usual_wording(words: Sequence[str]) -> list[str]:
+    """One wording for all the sentences that we know to mean the same."""
+    text = f" {' '.join(words)} "
+    for wording, usual in SAME_SENSE:
+        text = re.sub(wording, usual, text)
+    text = BETWEEN.sub(lambda found: found[1] + " and ".join(sorted([found[2], found[3]])) + " ", text)
+    return text.split()
 
 
 def is_question(words: Sequence[str]) -> bool:
     """By its last mark, or without one by its first words."""
-    if words and words[-1] in ("?", "."):
+    if words and words[-1] in ENDS:
         return words[-1] == "?"
     first, second, *_ = [*words, "", ""]
     is_command = first == "be" or (first, second) == ("do", "not")
     return first in QUESTION_WORDS | AUXILIARIES | listed("has have") and not is_command
 
 
-class Unit(NamedTuple):
-    """A content word, with the function words that lead up to it. A last unit has no word, and holds any others."""
-    lead: list[str]
-    word: str
-
-    def has(self, words: frozenset[str]) -> list[str]:
-        return [word for word in self.lead if word in words]
+def content_words(words: Sequence[str]) -> list[str]:
+    return [word for word in words if word not in FREE_WORDS]
 
 
-class Meaning:
-    """What a paraphrase of one sentence has to keep."""
-
-    def __init__(self, source: Sentence) -> None:
-        self.names = set()  # with numbers. They stay exactly as they are, even `US` and `May`
-        for token, opens in zip(source.tokens, openers(source.words), strict=True):
-            inner_letters = token[1:] if opens else token
-            if not token.isalpha() or (inner_letters.lower() != inner_letters and token != "I"):
-                self.names.add(token.lower())
-        self.names -= PUNCTUATION | set(CONTRACTIONS) | {"'s"}
-        self.words = expanded(source.words)
-        self.units = self.read(self.words)
-
-    def content(self, word: str) -> str:
-        """What a content word shares with its plural and its -ing form. A function word gives an empty string."""
-        word = CONTRACTIONS.get(word, word)
-        if word in self.names:
-            return word
-        if word in FUNCTION_WORDS:
-            return ""
-        return f"{stem(word)} {INFLECTION.sub('', word)}"
-
-    def counts(self) -> Counter[str]:
-        return Counter(unit.word for unit in self.units if unit.word)
-
-    def read(self, words: Sequence[str]) -> list[Unit]:
-        units = []
-        lead: list[str] = []
-        for word in words:
-            if content := self.content(word):
-                units.append(Unit(lead, content))
-                lead = []
-            else:
-                lead.append(word)
-        return [*units, Unit(lead, "")]
-
-    def fault(self, output: Sequence[str]) -> str | None:
-        """The name of the first check that these tokens fail, if any."""
-        words = expanded(output)
-        units = self.read(words)
-        if plain_wording(words) == plain_wording(self.words):
-            return "same"
-        if is_question(words) != is_question(self.words) or asked(units) != asked(self.units):
-            return "question"
-        if negated(words, self) != negated(self.words, self):
-            return "negation"
-        if sorted(unit.word for unit in units) != sorted(unit.word for unit in self.units):
-            return "words"
-        for name, view in ("person", persons), ("direction", directions), ("tense", tenses):
-            if view(units) != view(self.units):
-                return name
-        if not keeps_order(self.units, units):
-            return "order"
-        return None
+def anchored(words: Sequence[str], kind: frozenset[str]) -> list[list[str]]:
+    """Each word of this kind, with the content word that it stands before."""
+    content = content_words(words)
+    return sorted(content[i:i + 2] for i, word in enumerate(content) if word in kind)
 
 
-def plain_wording(words: Sequence[str]) -> list[str]:
-    """Another article or another comma makes no paraphrase."""
-    return [word for word in words if word not in ARTICLES | PUNCTUATION]
+def fault(source: Sequence[str], output: Sequence[str]) -> str | None:
+    """The name of the first check that a paraphrase fails, if any. Both are lower-case tokens."""
+    source = in_full(source)
+    output = in_full(output)
+    slight = ARTICLES | PUNCTUATION
+    if [word for word in source if word not in slight] == [word for word in output if word not in slight]:
+        return "same"
+    if is_question(source) != is_question(output):
+        return "question"
 
-
-def function_words(units: Sequence[Unit], kind: frozenset[str]) -> list[str]:
-    return [word for unit in units for word in unit.has(kind)]
-
-
-def asked(units: Sequence[Unit]) -> list[str]:
-    """What a question asks for. `Why` can't become `how`, and a question of yes or no has nothing here."""
-    return [word.replace("which", "what") for word in function_words(units, QUESTION_WORDS)]
-
-
-def negated(words: Sequence[str], meaning: Meaning) -> list[str]:
-    """For each negation, the first content word after it."""
-    found = []
-    for i, word in enumerate(words):
-        if word in NEGATIONS:
-            found.append(meaning.read(words[i + 1:])[0].word)
-    return found
-
-
-def persons(units: Sequence[Unit]) -> list[tuple[str, str]]:
-    """Each `I`, `you` or `my`, with the content word after it."""
-    return sorted((word, unit.word) for unit in units for word in unit.has(PRONOUNS | POSSESSIVES))
-
-
-def directions(units: Sequence[Unit]) -> list[tuple[str, str]]:
-    return sorted((word, unit.word) for unit in units for word in unit.has(DIRECTIONS))
-
-
-def tenses(units: Sequence[Unit]) -> list[str]:
-    """The past, the future and the modal verbs. `How can I` and `how should I` only ask `how do I`."""
-    found = []
-    for unit in units:
-        asks_how = unit.lead[:1] == ["how"] and unit.has(PRONOUNS)
-        for word in unit.lead:
-            if word in TENSES and not (asks_how and word in MODALS):
-                found.append(TENSES[word])
-    return found
-
-
-def keeps_order(source: Sequence[Unit], output: Sequence[Unit]) -> bool:
-    return [unit.word for unit in source] == [unit.word for unit in output]
+    before = usual_wording(source)
+    after = usual_wording(output)
+    for name, kind in ("negation", NEGATIONS), ("person", PERSONS), ("direction", DIRECTIONS):
+        if anchored(before, kind) != anchored(after, kind):
+            return name
+    if sorted(content_words(before)) != sorted(content_words(after)):
+        return "words"
+    if content_words(before) != content_words(after):
+        return "order"
+    return None if before == after else "grammar"

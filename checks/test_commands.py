@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import tomllib
 from collections import Counter
 from dataclasses import replace
@@ -186,7 +187,8 @@ def test_the_other_flags_train(cli, pairs_file, flags):
     ("train --model bert", "invalid choice"),
     ("train --decoders 2", "other paper"), ("train --model vae-s --preset paper", "needs --glove"),
     ("train --data nothing", "nothing"),
-    ("train --parser blank:en", "no dependency trees"), ("train --parser nonesuch", "spacy download nonesuch"),
+    ("train --parser blank:en", "no dependency trees"),
+    ("train --parser xx_no_such_sm", "spacy download xx_no_such_sm"),
     ("train --model rnn --max-length 2", "raise --max-length"), ("generate nowhere hi", "not a run"),
     ("inspect .", "directory")])
 def test_a_mistake_gets_a_short_message_and_leaves_nothing(cli, tmp_path, command, message):
@@ -202,6 +204,38 @@ def test_runs_of_earlier_releases_open_whole(run, cli, tmp_path):
     assert "Resuming" in cli("train", "--resume", "--out", run, "--epochs", 9).err
 
 
+def test_a_line_in_a_pipe_that_stays_open_is_answered_at_once(trained):
+    expected, = paraphrase.load(trained("rnn")).generate([SENTENCE])
+    with subprocess.Popen([*COMMAND, "generate", trained("rnn")], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          text=True) as child:
+        watchdog = threading.Timer(120, child.kill)
+        watchdog.start()
+        for _ in range(2):
+            print(SENTENCE, file=child.stdin, flush=True)
+            assert child.stdout.readline().splitlines() == expected
+        watchdog.cancel()
+    assert child.returncode == 0
+
+
+def test_a_table_as_input_gets_a_warning_and_an_escape_is_never_printed(trained, cli, tmp_path):
+    (tmp_path / "table").write_text("id,text\n1,Who sold \x1b[31mit?\n")
+    for flags in [], ["--json"]:
+        result = cli("generate", trained("rnn"), "--input", "table", *flags)
+        assert "To give one column" in result.err and "\x1b" not in result.out
+
+
+def test_help_starts_without_torch_or_spacy():
+    code = ("import sys, paraphrase\ntry: paraphrase.main(['train', '--help'])\n"
+            "finally: print({'torch', 'spacy'} & set(sys.modules))")
+    out = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True).stdout
+    assert "--from" in out and out.endswith("set()\n")
+
+
+def test_the_plain_story_learns():
+    assert paraphrase.story(count=600, epochs=1) < paraphrase.story(count=600, epochs=5)
+
+
+@pytest.mark.posix("a pipe that breaks")
 def test_a_closed_pipe_is_quiet():
     with subprocess.Popen([*COMMAND, "inspect", "toy", "--pairs"], stdout=subprocess.PIPE,
                           stderr=subprocess.PIPE) as child:
@@ -225,7 +259,8 @@ def test_a_wheel_works_beside_a_users_own_modules(tmp_path):
         return subprocess.run([sys.executable, *arguments], cwd=home, env=os.environ | {"PYTHONPATH": str(site)},
                               capture_output=True, text=True)
 
-    for command in [site / "bin" / "paraphrase"], ["-m", "paraphrase"]:
+    script = [[site / "bin" / "paraphrase"]] if os.name == "posix" else []  # on Windows it is an .exe
+    for command in [*script, ["-m", "paraphrase"]]:
         assert "BLEU" in python(*command, "score", "--hyp", "metrics.py", "--ref", "metrics.py").stdout
     clash = python("-c", "import paraphrase; paraphrase.load('run')").stderr
     assert "metrics.py hides paraphrase's own module" in clash

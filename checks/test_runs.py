@@ -10,13 +10,17 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import spacy
 import torch
 from bench_worker import Literal
 from conftest import COMMAND, ROOT, TINY, process
 
+import fast
 import launch
 import paraphrase
 import parsing
@@ -58,7 +62,7 @@ def train_and_tell(flags, started):
     paraphrase.main(flags)
 
 
-@pytest.mark.skipif(os.name != "posix", reason="starts its processes from a fork server")
+@pytest.mark.posix("a fork server")
 def test_twenty_kills_at_random_moments_lose_nothing(pairs_file, tmp_path):
     """With a checkpoint at each step, many of the kills land in a write."""
     flags = ["train", "--model", "rnn", "--data", str(pairs_file), *TINY, "--epochs", "30", "--patience", "30"]
@@ -94,6 +98,97 @@ def test_a_run_is_never_overwritten_or_resumed_as_something_else(run, cli, pairs
     assert_same_weights(run, trained("gcn"))
     shutil.copytree(run, tmp_path / "runs" / "gcn-toy")
     assert runfolder.default_path(resolve(), resume=False).name == "gcn-toy-2"
+
+
+def test_resuming_with_fewer_epochs_than_were_trained_is_refused(run, cli):
+    before = (run / "run.json").read_bytes()
+    assert "has trained for 2 epochs" in cli("train", "--resume", "--out", run, "--epochs", 1, status=2).err
+    assert (run / "run.json").read_bytes() == before
+
+
+def test_a_run_that_another_process_trains_is_not_resumed(run, cli):
+    code = "import pathlib, runfolder, sys\nwith runfolder.locked(pathlib.Path(sys.argv[1])): input('locked\\n')"
+    with subprocess.Popen([sys.executable, "-c", code, run], cwd=ROOT, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        assert "another process is training" in cli("train", "--resume", "--out", run, status=2).err
+        other.kill()
+    cli("train", "--resume", "--out", run)  # the lock ended with its process
+
+
+def test_explain_writes_over_nothing_but_a_page(run, cli, tmp_path):
+    weights = (run / "best.pt").read_bytes()
+    assert "no HTML page" in cli("explain", run, "Hi.", "--out", run / "best.pt", status=2).err
+    assert (run / "best.pt").read_bytes() == weights
+    assert "is a folder" in cli("explain", run, "Hi.", "--out", ".", status=2).err
+    for sentence in "First.", "Second.":
+        cli("explain", run, sentence)
+    assert "Second." in (tmp_path / "explain.html").read_text("utf-8")
+
+
+@pytest.mark.posix("links and named pipes")
+def test_explain_writes_through_a_link_and_a_pipe(run, cli, tmp_path):
+    (tmp_path / "link").symlink_to("page.html")
+    cli("explain", run, "Hi.", "--out", "link")
+    assert (tmp_path / "link").is_symlink() and "Hi." in (tmp_path / "page.html").read_text("utf-8")
+    os.mkfifo(tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit((tmp_path / "pipe").read_bytes)
+        cli("explain", run, "Hi.", "--out", "pipe")
+    assert (tmp_path / "pipe").is_fifo() and received.result() == (tmp_path / "page.html").read_bytes()
+
+
+def test_a_parsers_folder_is_found_from_elsewhere_or_named_anew(cli, pairs_file, tmp_path, monkeypatch):
+    spacy.blank("en").to_disk(tmp_path / "mine")
+    cli("train", "--model", "rnn", "--data", pairs_file, *TINY, "--parser", "./mine", "--out", "run")
+    monkeypatch.chdir(tmp_path / "run")
+    parsing.pipeline.cache_clear()
+    answer = cli("generate", ".", "Who sold it?").out
+    (tmp_path / "mine").rename(tmp_path / "moved")
+    parsing.pipeline.cache_clear()
+    message = cli("generate", ".", "Who sold it?", status=2).err
+    assert "[E050]" in message and "name its new place" in message
+    assert cli("generate", ".", "Who sold it?", "--parser", "../moved").out == answer
+
+
+def test_memory_that_runs_out_is_not_called_damage(run, cli, monkeypatch):
+    def full(*arguments):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 MiB.")
+
+    monkeypatch.setattr(torch.nn.Module, "to", full)
+    message = cli("generate", run, "Hi.", status=2).err
+    assert "memory ran out" in message and "damaged" not in message
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux for a cap on memory")
+def test_a_model_too_large_for_the_memory_gets_one_line(pairs_file, tmp_path):
+    code = ("import resource, sys, paraphrase; resource.setrlimit(resource.RLIMIT_DATA, (8 * 10**9, 8 * 10**9)); "
+            "sys.exit(paraphrase.main(sys.argv[1:]))")
+    command = ["train", "--model", "rnn", "--data", pairs_file, "--hidden", "100000", "--out", tmp_path / "run"]
+    result = subprocess.run([sys.executable, "-c", code, *command], cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 2 and result.stderr.splitlines()[-1].startswith("error: memory ran out")
+    assert "Traceback" not in result.stderr and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("accepted, calls", [(1, [fast.M_MMAP_THRESHOLD, fast.M_TRIM_THRESHOLD]),
+                                             (0, [fast.M_MMAP_THRESHOLD])])
+def test_an_old_glibc_that_refuses_one_threshold_is_not_given_the_other(monkeypatch, accepted, calls):
+    made = []
+    libc = SimpleNamespace(mallopt=lambda option, value: made.append(option) or accepted)
+    monkeypatch.setattr(fast.platform, "libc_ver", lambda: ("glibc", "2.31"))
+    monkeypatch.setattr(fast.ctypes, "CDLL", lambda name: libc)
+    fast.keep_freed_memory()
+    assert made == calls
+
+
+@pytest.mark.parametrize("exact, precision", [(True, "bf16"), (False, "none")])
+def test_bfloat16_is_allowed_only_where_it_changes_no_result(monkeypatch, exact, precision):
+    matmul = SimpleNamespace(fp32_precision="none")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict(avx512_bf16=True), raising=False)
+    monkeypatch.setattr(torch, "backends", SimpleNamespace(mkldnn=SimpleNamespace(matmul=matmul)))
+    with torch.autocast("cpu", enabled=not exact):  # as on a CPU that does round its products
+        fast.use_onednn()
+    assert matmul.fp32_precision == precision
 
 
 def test_the_rate_halves_on_a_plateau_and_patience_runs_out(cli, pairs_file, tmp_path, monkeypatch):
@@ -203,6 +298,7 @@ def torchrun(*arguments):
     return result
 
 
+@pytest.mark.posix("the name of the loopback interface")
 def test_two_processes_get_the_gradients_of_one(tmp_path):
     (tmp_path / "worker.py").write_text(WORKER)
     torchrun(tmp_path / "worker.py", tmp_path)
@@ -210,6 +306,7 @@ def test_two_processes_get_the_gradients_of_one(tmp_path):
         torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), gradients())
 
 
+@pytest.mark.posix("the name of the loopback interface")
 def test_torchrun_trains_with_one_writer(tmp_path, pairs_file):
     result = torchrun("--", COMMAND[1], "train", "--model", "vae-itervar", "--data", pairs_file, *TINY, "--device",
                       "cpu", "--out", tmp_path / "run")
@@ -224,7 +321,7 @@ def test_the_tuned_model_equals_the_benchmarks_literal_one():
 
 @pytest.mark.parametrize("flags",
                          [{}, dict(preset="best", label_smoothing=0.1), dict(model="vae-itervar", kl_anneal=9)])
-def test_a_training_step_reads_nothing_back_from_its_device(flags):
+def test_a_training_step_with_one_recurrent_layer_reads_nothing_back_from_its_device(flags):
     """Tensors on the meta device have no values, so any step that would wait for a GPU fails there."""
     model = tiny(**flags).model.to("meta").train()
     loss, _ = model(batch_of(PAIRS).to(torch.device("meta")))
@@ -232,7 +329,7 @@ def test_a_training_step_reads_nothing_back_from_its_device(flags):
     assert loss.is_meta
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize("model", ["gcn", "vae-itervar", "redecode"])
 def test_cuda_agrees_with_the_cpu_and_its_runs_open_there(trained, model):
     run = trained(model, "--device", "cuda")
