@@ -693,6 +693,13 @@ def test_decoders_share_their_weights_only_on_request():
         assert (first.lstm is second.lstm) == (first.output is second.output) == shared
 
 
+def test_a_draft_is_reread_only_on_request():
+    m, is_word = torch.randn(1, 3, 16), torch.ones(1, 3, dtype=torch.bool)
+    for reread in "none", "draft":
+        memory, _ = tiny("vae-iterdec2", reread=reread).model.readers[0](m, is_word)
+        assert torch.equal(memory, m) == (reread == "none")
+
+
 def test_rereading_adds_both_directions_to_a_drafts_vectors():
     bilstm = nn.LSTM(1, 1, batch_first=True, bidirectional=True)
     fix(bilstm, bias_ih_l0=[0, 0, 20, 0], bias_ih_l0_reverse=[0, 0, 20, 0])  # each gives 0.231 and 0.318, as in Eq. 2
