@@ -21,6 +21,7 @@ sys.path.insert(0, os.getcwd())  # the project's folder, wherever this file is
 
 import metrics
 import paraphrase
+import toy
 from data import BOS, EOS, PAD, Batch, Dataset, Examples  # noqa: F401 (BOS is for your answers)
 from generation import Paraphraser
 from parsing import Sentence
@@ -94,7 +95,7 @@ def start_b(model: ReDecode, batch: Batch) -> State:
 
 
 SETTINGS = dict(model="vae-iterdec2", draft_gradient=True, embedding=32, hidden=64, latent=8, layers=1, dropout=0.0,
-                batch_size=32, learning_rate=0.01, epochs=8, patience=8)
+                batch_size=32, learning_rate=0.01, epochs=8, schedule="linear")
 
 
 @torch.no_grad()
@@ -106,13 +107,19 @@ def write(paraphraser: Paraphraser, start: Callable[[ReDecode, Batch], State], p
     return [paraphraser.vocabulary.decode(words, []) for words in sentences]
 
 
+def unrelated_pairs() -> list[tuple[str, str]]:
+    """Each source gets another sentence's paraphrase, so no honest system can score well."""
+    sources, targets = zip(*toy.pairs(), strict=True)
+    return list(zip(sources[1:], targets[:-1], strict=True))
+
+
 def main() -> None:
     # A task that isn't written yet stops here, and not after the training.
     greedy(lambda state, word: (torch.eye(5)[[EOS]], torch.ones(1, 1), state), [], 1, 1)
     dependence(lambda pairs: [source for source, _ in pairs], [(["a"], ["b"]), (["c"], ["d"])])
 
     run = Path("runs", time.strftime("lab5-%m%d-%H%M%S"))
-    paraphraser = paraphrase.fit("toy", out=run, device="cpu", **SETTINGS)
+    paraphraser = paraphrase.fit(unrelated_pairs(), out=run, device="cpu", **SETTINGS)
     sources = [line.split() for line in (run / "test.src").read_text("utf-8").splitlines()]
     references = [line.split() for line in (run / "test.ref").read_text("utf-8").splitlines()]
     pairs = list(zip(sources, references, strict=True))
