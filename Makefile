@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
+PIP = $(BIN)/python -m pip install --quiet --prefer-binary --only-binary torch,spacy,numpy,scipy
+SOURCES = $(filter-out test_all.py,$(wildcard *.py)) $(wildcard checks/bench*.py)
 
 .PHONY: demo test lint
 
@@ -13,9 +15,17 @@ test: .venv/requirements-dev
 
 lint: .venv/requirements-dev
 	$(BIN)/ruff check .
-	$(BIN)/mypy $(filter-out test_all.py,$(wildcard *.py)) $(wildcard checks/bench*.py)
+	$(BIN)/mypy $(SOURCES)
+	$(BIN)/mypy --cache-dir .mypy_cache/labs --follow-imports silent labs/*.py
 
+# The pinned versions where they have wheels, and else any in pyproject.toml's ranges. If none do, an environment that
+# was made for this is removed, so that another PYTHON takes effect.
+.venv/requirements-dev: EXTRAS = [dev]
 .venv/%: %.txt requirements.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -r $<
+	test -x $(BIN)/python || { $(PYTHON) -m venv .venv && touch .venv/unfinished; }
+	$(PIP) -r $< \
+		|| { echo "The pinned versions don't fit this machine. Trying others."; $(PIP) -e ".$(EXTRAS)"; } \
+		|| { echo "No versions fit. docs/install.md lists what is supported."; \
+		     test ! -e .venv/unfinished || rm -rf .venv; exit 1; }
+	rm -f .venv/unfinished
 	touch $@
