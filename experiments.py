@@ -33,7 +33,8 @@ ARMS: dict[str, dict[str, Any]] = {
     "bastings": dict(model="gcn", gcn_dropout=False, residual=True, gcn_weights="direction", gcn_layers=2),
     "shuffled": dict(model="gcn", edges="shuffled"),  # and the flags of `better_arm`
 }
-LONG: dict[str, Any] = dict(preset="quick", embedding=192, hidden=192, dropout=0.1, learning_rate=3e-3, epochs=8)
+LONG: dict[str, Any] = dict(preset="quick", embedding=192, hidden=192, dropout=0.1, batch_size=128,
+                            learning_rate=3e-3, embedding_rate=1.0, epochs=8)
 
 # For the estimate of time
 PAIRS = {"quora": 110_000, "coco": 70_000, "paranmt": 2_300_000}  # a corpus's training pairs

@@ -358,6 +358,18 @@ def test_the_linear_schedule_rises_holds_and_falls():
     assert [linear_schedule(step, 200) for step in (0, 19, 100, 150, 199)] == [0.05, 1, 1, 0.5, 0.01]
 
 
+@pytest.mark.parametrize("schedule", ["plateau", "linear"])
+def test_the_embedding_rate_multiplies_the_word_vectors_step_and_no_other(schedule):
+    def change(rate):
+        paraphraser = tiny(embedding_rate=rate, schedule=schedule, learning_rate=0.1)
+        Trainer(paraphraser, Dataset(Examples(PAIRS), VOCABULARY)).step(np.arange(3))
+        start = tiny().model.state_dict()
+        return {name: weight - start[name] for name, weight in paraphraser.model.state_dict().items()}
+
+    expected = {name: 3 * step if ".embed." in name else step for name, step in change(1.0).items()}
+    torch.testing.assert_close(change(3.0), expected)
+
+
 def test_parts_of_ones_own_take_the_place_of_ours():
     class Doubling(nn.Module):
         def __init__(self, D, n_labels):

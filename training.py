@@ -27,6 +27,7 @@ import metrics
 import runfolder
 from data import Batch, Dataset, Example, Examples, pieces
 from generation import Paraphraser
+from hyperparameters import Settings
 from splits import digest
 from storage import UserError, note, write_text
 
@@ -61,7 +62,8 @@ class Trainer:
         self.s = paraphraser.settings
         self.model = paraphraser.model
         self.loss = shared_among_processes(self.model)
-        self.optimizer = torch.optim.Adam(self.model.parameters(), self.s.learning_rate, fused=True)
+        self.optimizer = torch.optim.Adam(weight_groups(self.model, self.s), self.s.learning_rate, fused=True)
+        self.full_rates = [group["lr"] for group in self.optimizer.param_groups]
         self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(self.optimizer, factor=0.5, patience=1, threshold=0)
         self.per_epoch = math.ceil(len(train_set) / self.s.batch_size)
         self.last_step = self.s.epochs * self.per_epoch
@@ -106,7 +108,8 @@ class Trainer:
         self.record(epoch, scores)
         if self.s.schedule == "plateau":
             self.plateau.step(scores["dev"]["loss"])
-            self.optimizer.param_groups[0]["lr"] *= self.s.rate_decay
+            for group in self.optimizer.param_groups:
+                group["lr"] *= self.s.rate_decay
         if self.stale() == 0:
             self.keep_weights(run)
         self.model.train()
@@ -147,8 +150,8 @@ class Trainer:
         """Set the step's seed and rate. Returns this process's part of the batch, and the weight of its loss."""
         torch.manual_seed(digest(f"{self.s.seed} {self.progress.step} {RANK}"))
         if self.s.schedule == "linear":
-            rate = self.s.learning_rate * linear_schedule(self.progress.step, self.last_step)
-            self.optimizer.param_groups[0]["lr"] = rate
+            for group, full_rate in zip(self.optimizer.param_groups, self.full_rates, strict=True):
+                group["lr"] = full_rate * linear_schedule(self.progress.step, self.last_step)
         mine = rows[RANK::WORLD]
         share = len(mine) * WORLD / len(rows)
         if not len(mine):  # each process must take part, if only with a weight of 0
@@ -234,6 +237,20 @@ class Trainer:
             raise UserError(f"{run} has trained for {epochs} epochs, so --epochs can't be {self.s.epochs}. "
                             f"Give {epochs} or more.")
         note(f"Resuming {run} from step {self.progress.step}.")
+
+
+def weight_groups(model: nn.Module, settings: Settings) -> list[dict[str, Any]]:
+    """All the weights, for the optimiser. With --embedding-rate the word vectors are a group with a rate of its own."""
+    if settings.embedding_rate == 1:
+        return [dict(params=list(model.parameters()))]
+    vectors = []
+    others = []
+    for name, weight in model.named_parameters():
+        if name.endswith("embed.weight"):
+            vectors.append(weight)
+        else:
+            others.append(weight)
+    return [dict(params=others), dict(params=vectors, lr=settings.learning_rate * settings.embedding_rate)]
 
 
 def linear_schedule(step: int, steps: int) -> float:
