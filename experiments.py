@@ -119,7 +119,8 @@ def quick_jobs(seeds: Sequence[int]) -> list[Job]:
     seed = seeds[0]
     return [make_job("quora-quick", seed, preset="quick"),
             make_job("quora-long", seed, "beam", **LONG),
-            make_job("coco-scratch", seed, preset="quick", train_size=500, batch_size=32, epochs=30, min_count=2),
+            make_job("coco-scratch", seed, preset="quick", train_size=500, min_count=2, batch_size=32,
+                     schedule="plateau", epochs=30),
             make_job("coco-further", seed, "unchanged", start_from=f"quora-quick-{seed}", train_size=500)]
 
 
@@ -213,7 +214,7 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
 
 def flags_of(job: Job, corpus: str, glove: str, most_epochs: int | None, out: Path) -> dict[str, Any]:
     """A job's flags, with the user's files in them."""
-    flags = job.flags | {"data": [corpus]}
+    flags: dict[str, Any] = job.flags | {"data": [corpus]}
     if "glove" in flags:
         flags["glove"] = glove
     if "start_from" in flags:

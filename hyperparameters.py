@@ -206,7 +206,7 @@ def typed(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def convert(setting: Field[Any], value: Any) -> Any:
-    kind = type(setting.default)
+    kind: Any = type(setting.default)
     is_text = isinstance(value, str | os.PathLike)
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if kind is tuple and is_text:

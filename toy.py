@@ -66,7 +66,7 @@ def attachment(count: int = 5000) -> list[tuple[str, str, list[str], list[int], 
     """
     rng = random.Random(0)
     people = [entry.split("/")[0] for entry in PEOPLE]
-    found = {}
+    found: dict[str, tuple[str, str, list[str], list[int], list[str]]] = {}
     while len(found) < count:
         first, second, third = rng.sample(people, 3)
         said = rng.choice(SAYINGS)

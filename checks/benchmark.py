@@ -102,7 +102,8 @@ def joey_race(data: str, path: Path) -> list[Example]:
 def quality_part(args: argparse.Namespace, scratch: Path) -> list[Row]:
     """A race on all the pairs. In each lap `quick` takes a share of its steps, and the others get as much time."""
     dev = joey_race(args.data, scratch / "joey.pt")
-    recipes = {"quick": dict(preset="quick"), "paper's recipe": {}, "Quora50K": dict(train_size=50_000)}
+    recipes: dict[str, dict[str, Any]] = {
+        "quick": dict(preset="quick"), "paper's recipe": {}, "Quora50K": dict(train_size=50_000)}
     with ExitStack() as stack:
         workers = {}
         epochs = {}
