@@ -63,10 +63,10 @@ def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
     return (mean**2 + log_variance.exp() - log_variance - 1) / 2  # (B, Z)
 
 
-def pairwise_similarity(cells: Sequence[Tensor]) -> Tensor:
-    """Eq. 5: the cosines of each two of these (B, H) states, summed, per sentence."""
-    B = len(cells[0])
-    cosines = [F.cosine_similarity(one, other) for one, other in combinations(cells, 2)]
+def pairwise_similarity(cells: Tensor) -> Tensor:
+    """Eq. 5: the cosines of each two of three states (3, B, H), summed, per sentence."""
+    draws, B, _ = cells.shape
+    cosines = [F.cosine_similarity(cells[i], cells[j]) for i, j in combinations(range(draws), 2)]
     return torch.stack(cosines).sum() / B
 
 
@@ -270,7 +270,7 @@ class ReDecode(nn.Module):
         for z in zs:  # attention doesn't feed the LSTM, so the LSTM alone gives the state
             _, (_, cell) = read(self.decoders[-1].lstm, beside(y, z), batch.lengths, state)
             cells.append(cell[-1])  # (B, H) the top layer's
-        return pairwise_similarity(cells)
+        return pairwise_similarity(torch.stack(cells))
 
     # Generating
 

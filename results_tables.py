@@ -288,6 +288,7 @@ def quick_summary(records: Records, seeds: Sequence[int]) -> str:
     rows = []
     for title, run, who in ("`--preset quick`", short, "model"), ("the long run", long, "model"), (COPY, short, "copy"):
         rows.append([title, *cells(look(run, "test", who)), *cells(look(run, "test", "unseen", who))])
+    rows.insert(2, ["the long run, beam 5", *cells(look(long, "beam")), None, None, None])
     return table(["all of Quora", *BLEUS.values(), *(f"unseen: {title}" for title in BLEUS.values())], rows)
 
 

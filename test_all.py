@@ -585,7 +585,7 @@ def test_b_eq_4_the_loss_is_the_decoders_mean_cross_entropy_plus_the_kl(draft):
 def test_b_eq_5_sums_the_cosines_of_three_final_states():
     # Sentence 1 has (1, 0), (0, 2) and (3, 3): 0 + 0.707 + 0.707. Sentence 2 has (1, 0), (5, 0) and (-1, 0): 1 - 1 - 1.
     cells = torch.tensor([[[1.0, 0], [1, 0]], [[0, 2], [5, 0]], [[3, 3], [-1, 0]]])
-    assert_equals(redecode.pairwise_similarity(list(cells)), [(1.414 - 1) / 2])
+    assert_equals(redecode.pairwise_similarity(cells), [(1.414 - 1) / 2])
 
 
 def test_b_eq_5_is_highest_when_z_changes_nothing():

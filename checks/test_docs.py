@@ -15,10 +15,10 @@ import generation
 import paraphrase
 import results_tables
 import runfolder
-from hyperparameters import Settings, resolve
+from hyperparameters import Settings, resolve, resolve_from
 from labs import tasks
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "results/README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -30,7 +30,7 @@ def commands(*pages):
     return [shlex.split(line, comments=True)[2:] for line in lines if line.startswith("python paraphrase.py")]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_pages_names_links_and_flags_exist(page):
     text = page.read_text("utf-8")
     for module, path in re.findall(r"`(\w+)\.([\w.]+)`", text):
@@ -38,21 +38,41 @@ def test_a_pages_names_links_and_flags_exist(page):
             reduce(getattr, path.split("."), importlib.import_module(module))
     assert all((page.parent / target).exists() for target in re.findall(r"\]\((?!http)([^)#]+)", text))
     assert all(paraphrase.parse_arguments(command) for command in commands(page))
+    tour = (ROOT / "test_all.py").read_text("utf-8")
+    assert all(f"def {name}" in tour for name in re.findall(r"`(test_[ab]_\w+)`", text))
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", text):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text("utf-8"), re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("pages", [["docs/commands.md", "docs/data.md", "docs/metrics.md"]])
+@pytest.mark.parametrize("pages", [["docs/commands.md", "docs/generate.md", "docs/data.md", "docs/metrics.md"]])
 def test_the_commands_run_at_a_tiny_size(cli, pairs_file, tmp_path, pages):
     (tmp_path / "quora").write_bytes(pairs_file.read_bytes())  # a file of that name stands in for the download
     for command in commands(*pages):
-        assert cli(*command, *[*TINY, "--epochs", "1", "--train-size", "200"] * (command[0] == "train")).out
-    for block in blocks(pages[0], "python"):
+        smaller = [*TINY, "--epochs", "1", "--train-size", "200"] if command[0] == "train" else []
+        assert cli(*command, *smaller).out
+    for block in blocks("docs/python.md", "python"):
         exec(block, {})
 
 
 def test_the_published_tables_are_those_of_the_records():
-    page = (ROOT / "docs/results.md").read_text("utf-8")
+    page = (ROOT / "docs/results.md").read_text("utf-8") + (ROOT / "results/README.md").read_text("utf-8")
     assert results_tables.fill(page, results_tables.read_records(ROOT / "results")) == page
-    assert set(re.findall(r"<!-- (\w+) -->", page)) == {*results_tables.TABLES, "end"}
+    assert set(re.findall(r"<!-- (\w+) -->", page)) == {*results_tables.PIECES, "syntax", "memory", "best", "converged",
+                                                        "end"}
+
+
+def test_an_arm_differs_from_the_rnn_by_welchs_interval_and_arm_5_follows_the_lower_loss():
+    def record(loss, bleu):
+        return dict(log=[dict(dev=dict(ce=loss))], test=dict(model=dict(bleu=bleu, ibleu=0, brevity_penalty=1)))
+
+    arms = dict(rnn=[(2, 20), (2, 22)], nodrop=[(1, 25), (3, 27)], bastings=[(1.9, 0), (1.9, 0)])
+    records = {f"quora20k-{arm}-{seed}": record(*runs[seed]) for arm, runs in arms.items() for seed in (0, 1)}
+    # The standard error is sqrt(2 / 2 + 2 / 2), and Student's t is 4.303 at two degrees of freedom: 5 ± 6.08.
+    assert "+5.00 (-1.08 to +11.08)" in results_tables.arms_summary(records, [0, 1])
+    assert experiments.better_arm(records, [0, 1]) == "bastings" != experiments.better_arm(records, [0])
+    with pytest.raises(ValueError, match="Train quora20k-nodrop-2 first"):
+        experiments.better_arm(records, [0, 2])
 
 
 def test_the_lead_by_length_is_a_difference_of_means_and_skips_an_empty_bucket():
@@ -71,26 +91,34 @@ def test_each_record_is_of_the_run_that_reproduce_would_train():
         options = {key: record["settings"][key] for key in ("data", "glove", "epochs")}  # those of `reproduce` itself
         saved = Settings(**record["settings"] | {key: tuple(value) for key, value in record["settings"].items()
                                                  if isinstance(value, list)})
-        assert resolve(**jobs[name].flags | options) == saved, name
+        flags = jobs[name].flags | options
+        if saved.start_from:
+            earlier = runfolder.read_json(ROOT / f"results/{saved.start_from}.json")["settings"]
+            assert resolve_from(resolve(**earlier), **flags) == saved, name
+        else:
+            assert resolve(**flags) == saved, name
 
 
 @pytest.mark.parametrize("experiment, only", [("gcn", "quora50k*"), ("syntax", "*shuffled*"), ("memory", "*gcn-dis*"),
                                               ("best", "*best*"), ("redecode", "quora-vae-iterdec2*"),
-                                              ("refine", "*single* *shared* *plain*")])
+                                              ("refine", "*single* *shared* *plain*"), ("converged", "*var*"),
+                                              ("arms", "*gcn* *nodrop* *bastings* *shuffled*"),
+                                              ("quick", "*quick* *further*")])
 def test_reproduce_trains_what_is_missing_and_skips_what_is_finished(cli, pairs_file, tmp_path, experiment, only,
                                                                      monkeypatch):
     asked = set()
     monkeypatch.setattr(generation, "pick_device", lambda name: asked.add(name) or torch.device("cpu"))
     (tmp_path / "pairs").write_text("".join(pairs_file.read_text().splitlines(keepends=True)[:60]))
     (tmp_path / "vectors").write_text("the 1 2 3 4\n")
-    command = ["reproduce", experiment, "--data", "pairs", "--glove", "vectors", "--seeds", 7, "--only", *only.split()]
+    command = ["reproduce", experiment, "--data", "pairs", "--coco", "pairs", "--glove", "vectors", "--seeds", 7,
+               "--only", *only.split()]
     assert "hours" in cli(*command, "--dry-run").err and not (tmp_path / "runs").exists()
     first, again = cli(*command, "--epochs", 1, "--device", "cpu"), cli(*command, "--epochs", 1)
     assert asked == {"cpu"}  # the scoring obeys --device too
     assert "Training" in first.err and "Training" not in again.err
     assert "not run" in first.out
     assert first.out == again.out == (tmp_path / f"runs/results/{experiment}.md").read_text("utf-8")
-    assert "<polyline" in (tmp_path / f"runs/results/{experiment}.svg").read_text()
+    assert "<circle" in (tmp_path / f"runs/results/{experiment}.svg").read_text("utf-8")
     assert all(runfolder.read_json(path)["log"] for path in tmp_path.glob("runs/results/*.json"))
     assert "other --epochs" in cli(*command, "--epochs", 2, status=2).err
 
