@@ -347,6 +347,8 @@ def json_records(document: Any, name: str) -> list[Any]:
             return [dict(zip(map(str, document["columns"]), record, strict=False)) for record in records]
         return records
     if all(isinstance(value, list) for value in values):  # {column: [cell, ...]}
+        if not any(" " in str(cell) for cells in values for cell in cells):  # one record, with lists of tokens
+            return [document]
         if len(set(map(len, values))) > 1:
             raise UserError(f"{name}: the lists {', '.join(keys[:10])} differ in length, so they aren't columns.")
         return [dict(zip(keys, cells, strict=True)) for cells in zip(*values, strict=True)]

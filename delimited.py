@@ -174,7 +174,7 @@ def share(votes: Iterable[object]) -> float:
 TEXT = "(question|sentence|sent|text|caption|phrase|string|utterance|q|s)"
 SOURCE = [TEXT + "[1a]", "(source|src|original|input|anchor)" + TEXT + "?", TEXT]
 TARGET = [TEXT + "[2-9b]", "(target|tgt|trg|paraphrase[ds]?|output|rewrite|positive)" + TEXT + "?", "ref(erence)?s?"]
-LABEL = ["(is)?(duplicate|paraphrase|same|similar|equivalent|match|correct|valid|good|ok)",  # where 1 means keep
+LABEL = ["(is)?(duplicate|paraphrase|same|similar|equivalent|match|correct|valid|good|ok|keep)",  # 1 means keep
          "(noisy|gold|binary|human)?labels?|quality|gold|class|target|y"]
 VERDICT = [".*(label|score|rating|similar|related|judg|verdict|entail|quality|duplicate|confidence).*", *LABEL]
 ASIDE = ["|unnamed0|.*(id|idx|index)[12ab]?|no|nr|num|number|row|line|(.*(len|length|count|words|tokens|chars))[12ab]?",
@@ -256,6 +256,8 @@ class Column:
         cells = filled(self.cells)
         if not cells:
             return False
+        if self.holds_sentences():  # `they mean the same` under `verdict`, but no further paraphrase
+            return self.is_named(VERDICT) and not self.is_named(SOURCE + TARGET)
         if self.is_named(VERDICT):
             return True
         if self.is_named(ASIDE) and (self.name or self.position == 0):
@@ -360,6 +362,9 @@ def by_content(table: list[Row], name: str, columns: Sequence[str]) -> Layout:
         if any(re.search(r"[^\W\d]", cells[i]) and number(cells[i]) is None and truth(cells[i]) is None
                for i in numbers):  # a word above numbers
             return True
+        is_numbered = all(cells[i].isdigit() for i in texts)  # as pandas names its columns
+        if numbers and all(cells[i].strip() for i in numbers) and not is_numbered:  # numbers above numbers
+            return False
         if not texts:
             return named(cells, SOURCE + TARGET) is not None
         return punctuated or all(not is_sentence(cells[i]) or HEADING_WORD.search(cells[i]) for i in texts)
@@ -420,7 +425,7 @@ def as_found(found: list[Column], where: str) -> Layout:
     source, target = find_pair(found, where)
     layout = Layout(source.position, target.position, len(found))
     others = [column for column in found if column not in (source, target)]
-    judges = [column for column in others if column.could_judge() and not column.holds_sentences()]
+    judges = [column for column in others if column.could_judge()]
     labels = [column for column in judges if column.holds_truths() and column.is_named(LABEL)]
     if len(labels) == 1:
         layout.label = labels[0].position

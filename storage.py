@@ -167,8 +167,9 @@ def find_encoding(sample: bytes, name: str) -> str:
                                             preemptive_behaviour=False)
     if not matches:
         raise UserError(f"{name} is binary data, or text in an unknown encoding. Save it as CSV or text, in UTF-8.")
-    match = min(matches, key=lambda match: ENCODINGS[match.encoding])
-    return "utf_8" if match.encoding == "ascii" else match.encoding
+    fitting = [encoding for match in matches for encoding in match.could_be_from_charset]
+    encoding = min(fitting, key=ENCODINGS.__getitem__)
+    return "utf_8" if encoding == "ascii" else encoding
 
 
 def text_lines(stream: io.BufferedReader, name: str, limit: int, pipe: bool, quiet: bool) -> Iterator[str]:

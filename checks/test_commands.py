@@ -68,7 +68,7 @@ def test_evaluate_agrees_with_score_on_the_runs_own_files(trained, cli):
 def test_evaluate_scores_every_pair_of_a_file_and_knows_the_seen_ones(trained, cli, tmp_path, pairs_file):
     cli("inspect", pairs_file, "--export", "parts")
     seen = (tmp_path / "parts/train.src").read_text().splitlines()[0]
-    (tmp_path / "own").write_text(f"{seen}\tseen\n???\tnothing\n{'long ' * 250}\tshort\n")
+    (tmp_path / "own").write_text(f"{seen}\tSeen.\n???\tNothing.\n{'long ' * 250}\tShort.\n")
     result = json.loads(cli("evaluate", trained("vae-s"), "--data", "own", "--json").out)
     assert result["pairs"] == 3 and result["unseen"]["pairs"] == 2
     assert json.loads(cli("evaluate", trained("gcn"), "--data", "own", "--paper-b-view", "--json").out)["pairs"] == 2
@@ -76,7 +76,7 @@ def test_evaluate_scores_every_pair_of_a_file_and_knows_the_seen_ones(trained, c
 
 def test_only_the_labelled_diagnostic_depends_on_the_references(trained, cli, tmp_path, pairs_file):
     sources = [line.split("\t")[0] for line in pairs_file.read_text().splitlines()]
-    (tmp_path / "zzz").write_text("".join(f"{source}\tzzz\n" for source in sources))
+    (tmp_path / "zzz").write_text("".join(f"{source}\tZzz.\n" for source in sources))
     real, zzz = (json.loads(cli("evaluate", trained("vae-iterdec3"), "--data", data, "--leak-reference", "--json").out)
                  for data in (pairs_file, "zzz"))
     assert real["against_previous"] == zzz["against_previous"]

@@ -195,7 +195,7 @@ def briefly(monkeypatch, tmp_path):
     """In an empty folder, every training takes one epoch over a small corpus."""
     fit, pairs, attachment = paraphrase.fit, toy.pairs, toy.attachment
     monkeypatch.setattr(paraphrase, "fit", lambda *data, **flags: fit(*data, **flags | dict(epochs=1)))
-    monkeypatch.setattr(toy, "pairs", lambda count=0: pairs(240))
+    monkeypatch.setattr(toy, "pairs", lambda count=0: pairs(2020 if count > 2000 else 240))
     monkeypatch.setattr(toy, "attachment", lambda count=0: attachment(120))
     monkeypatch.chdir(tmp_path)
 
