@@ -32,7 +32,7 @@ from text import FREE_WORDS, ONE_WORD, Writer, fault, keeps, openers, quotas, re
 ROWS = 512        # hypotheses searched together
 MAX_TOKENS = 200  # in a sentence to paraphrase
 RETRIES = 3       # times that the search is widened to find enough different sentences
-WIDTH = 120       # of the search for a faithful paraphrase
+WIDTH = 200       # of the search for a faithful paraphrase
 DRAWS = 8         # of z, on the page of `explain`
 RUNNERS_UP = 3    # beside each word there
 
