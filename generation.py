@@ -3,6 +3,7 @@
 Shapes: J source words, I words written (the end mark included), V words in the vocabulary, Z size of z.
 """
 
+import itertools
 import operator
 import os
 from collections import defaultdict
@@ -27,12 +28,24 @@ from parsing import Sentence, analyse
 from redecode import ReDecode, SearchState
 from search import MAX_BEAM, Hypothesis, Search, search
 from storage import MAX_SENTENCE, UserError, note, wording
-from text import FREE_WORDS, ONE_WORD, Writer, fault, keeps, openers, quotas, read_words, split_sentences, tidy
+from text import (
+    FRAME_WORDS,
+    FREE_WORDS,
+    ONE_WORD,
+    Writer,
+    fault,
+    keeps,
+    openers,
+    quotas,
+    read_words,
+    split_sentences,
+    tidy,
+)
 
 ROWS = 512        # hypotheses searched together
 MAX_TOKENS = 200  # in a sentence to paraphrase
 RETRIES = 3       # times that the search is widened to find enough different sentences
-WIDTH = 200       # of the search for a faithful paraphrase
+WIDTH = 120       # of the search for a faithful paraphrase
 DRAWS = 8         # of z, on the page of `explain`
 RUNNERS_UP = 3    # beside each word there
 
@@ -422,41 +435,42 @@ class Paraphraser:
         return joined(writers, [self.faithful_sentence(writer, request, generator) for writer in writers])
 
     def faithful_sentence(self, writer: Writer, request: Request, generator: torch.Generator | None) -> Answer:
-        """One wide search, which spends no time on words that the checks would refuse."""
+        """A wide search, which spends no time on words that the checks would refuse.
+
+        In a long sentence, slips in its small words can still fill the beam. So a second search holds those fast too.
+        """
         if not 0 < len(writer.source.tokens) <= self.settings.max_length:
             return Answer([], "length")
-        how = self.within_meaning(request.how, writer.source)
         width = max(WIDTH, 4 * request.n)
-        if request.draws:
-            sources = [writer.source] * width
-        else:
-            sources = [writer.source]
-            how = replace(how, beam=max(how.beam, width))
+        sources = [writer.source] * width if request.draws else [writer.source]
+        how = request.how if request.draws else replace(request.how, beam=max(request.how.beam, width))
         shortlist = Shortlist(writer, request, set())
-        for outputs in self.decode(sources, how, request.sample, replace_unk=True, generator=generator):
-            for output in outputs:
-                if not shortlist.wants_more():
-                    break
+        for free in FREE_WORDS, FRAME_WORDS:
+            narrowed = self.within_meaning(how, writer.source, free)
+            decoded = self.decode(sources, narrowed, request.sample, replace_unk=True, generator=generator)
+            for output in itertools.chain.from_iterable(decoded):
                 if refused := fault(writer.source.words, output.tokens):
                     shortlist.refuse(refused)
                 else:
                     shortlist.offer(self.written(output, writer))
+                if not shortlist.wants_more():
+                    return shortlist.answer()
         return shortlist.answer()
 
-    def within_meaning(self, how: Search, source: Sentence) -> Search:
-        """A search that writes each of the source's content words as often as the source does, and no others."""
-        counts = quotas(source.words)
+    def within_meaning(self, how: Search, source: Sentence, free: frozenset[str]) -> Search:
+        """A search that writes each word as often as the source does, but for those that are free."""
+        counts = quotas(source.words, free)
         ids = dict(self.vocabulary.index)
         if self.settings.copy:
             for j, word in enumerate(source.words):
                 ids.setdefault(word, len(self.vocabulary) + j)  # see data.copy_pointers
-        groups = defaultdict(list)  # the ids that can stand for each content word
+        groups = defaultdict(list)  # the ids that can stand for each word
         banned = []
         for spelling, i in ids.items():
             word = ONE_WORD.get(spelling, spelling)
             if word in counts:
                 groups[word].append(i)
-            elif word not in FREE_WORDS and word != "'s":  # which may be `is` or a possessive
+            elif word not in free and word != "'s":  # which may be `is` or a possessive
                 banned.append(i)
         return replace(how, banned=tuple(banned),
                        quotas=tuple((tuple(group), counts[word]) for word, group in groups.items()))

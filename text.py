@@ -325,9 +325,9 @@ PERSONS = listed("i me my we us our you your he him his she her they them their"
 DIRECTIONS = listed("from to into with than before after")
 NEGATIONS = listed("not no never without nothing nobody none neither nor nowhere")
 PUNCTUATION = listed(". , ? !")
-# The words that a paraphrase may add or drop. Any other is a content word.
-FREE_WORDS = ARTICLES | PUNCTUATION | listed("is are do does can could should would will what which of for on about by "
-                                             "some any that really actually exactly")
+# The words that a paraphrase may add or drop, and among them those that frame a question. Any other is a content word.
+FRAME_WORDS = listed("do does can could should would will what which really actually exactly")
+FREE_WORDS = FRAME_WORDS | ARTICLES | PUNCTUATION | listed("is are of for on about by some any that")
 FUNCTION_WORDS = FREE_WORDS | AUXILIARIES | QUESTION_WORDS | PERSONS | DIRECTIONS | listed("in at it there not")
 CONTRACTIONS = {"ca": "can", "wo": "will", "n't": "not", "nt": "not", "'m": "am", "'re": "are", "'ll": "will",
                 "'d": "would", "'ve": "have"}
@@ -383,9 +383,10 @@ def in_full(words: Sequence[str]) -> list[str]:
     return found
 
 
-def quotas(source: Sequence[str]) -> Counter[str]:
-    """How often a search has to write each content word, in the form that ONE_WORD gives it."""
-    return Counter(content_words([ONE_WORD.get(word, word) for word in in_full(source) if word != "'s"]))
+def quotas(source: Sequence[str], free: frozenset[str]) -> Counter[str]:
+    """How often a search has to write each word that isn't free, in the form that ONE_WORD gives it."""
+    words = [ONE_WORD.get(word, word) for word in in_full(source) if word != "'s"]
+    return Counter(word for word in words if word not in free)
 
 
 def usual_wording(words: Sequence[str]) -> list[str]:
