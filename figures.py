@@ -47,9 +47,11 @@ def ticks(values: Sequence[float]) -> list[float]:
     """About five round numbers that span the values."""
     low, high = min(values), max(values)
     rough = max(high - low, 1e-3) / 5
-    step = next(step for m in (1, 2, 5, 10) if (step := m * 10 ** math.floor(math.log10(rough))) >= rough)
+    power = 10 ** math.floor(math.log10(rough))
+    step = min(m * power for m in (1, 2, 5, 10) if m * power >= rough)
     first = math.floor(low / step)
-    return [round(i * step, 9) for i in range(first, max(math.ceil(high / step), first + 1) + 1)]
+    last = max(math.ceil(high / step), first + 1)
+    return [round(i * step, 9) for i in range(first, last + 1)]
 
 
 def panel(title: str, x_title: str, series: Series, x_names: Sequence[str] = ()) -> str:

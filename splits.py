@@ -31,8 +31,10 @@ def components(pairs: list[Pair]) -> list[int]:
         return node
 
     for pair in pairs:
-        roots = [root(digest(wording(text))) for text in (pair.source, pair.target, pair.image or pair.source)]
-        parent.update(dict.fromkeys(roots, min(roots)))
+        texts = [pair.source, pair.target, pair.image or pair.source]
+        roots = [root(digest(wording(text))) for text in texts]
+        for node in roots:
+            parent[node] = min(roots)
     return [digest(str(root(digest(wording(pair.source))))) for pair in pairs]
 
 
@@ -40,12 +42,19 @@ def split(pairs: list[Pair], sizes: dict[str, int], disjoint: bool) -> dict[str,
     """Fill the held-out sets up to `sizes`, a whole group of pairs at a time. What is left trains, in a fixed order."""
     ranked = sorted((digest(f"{pair.source}\t{pair.target}"), pair) for pair in pairs)
     pairs = [pair for _, pair in ranked]
-    groups = components(pairs) if disjoint else [digest(pair.image) if pair.image else key for key, pair in ranked]
-    side, room = {}, dict(sizes)
+    groups = [digest(pair.image) if pair.image else key for key, pair in ranked]  # a pair alone, or an image's pairs
+    if disjoint:
+        groups = components(pairs)
+
+    side = {}
+    room = dict(sizes)
     for group, size in sorted(Counter(groups).items()):
-        if name := next((name for name in room if room[name] >= size), None):
-            side[group] = name
-            room[name] -= size
+        for name in room:
+            if room[name] >= size:
+                side[group] = name
+                room[name] -= size
+                break
+
     parts: dict[str, list[Pair]] = {name: [] for name in ("train", *sizes)}
     for group, pair in zip(groups, pairs, strict=True):
         parts[side.get(group, "train")].append(pair)
@@ -66,6 +75,8 @@ def read_splits(s: Settings) -> dict[str, list[Pair]]:
             note(own.summary())
             given[name] = own.pairs + own.test
     share = min(1, len(corpus.pairs) / FULL_SIZE)
-    sizes = {name: max(2, round(size * share))
-             for name, size in (("test", TEST_SIZE), ("dev", DEV_SIZE)) if name not in given}
+    sizes = {}
+    for name, size in ("test", TEST_SIZE), ("dev", DEV_SIZE):
+        if name not in given:
+            sizes[name] = max(2, round(size * share))
     return split(corpus.pairs, sizes, s.split == "disjoint") | given

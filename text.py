@@ -340,9 +340,9 @@ SAME_SENSE = [
     (r"^ ((?:if|when|in|as|with|after) [^,]+) , ((?:what|which|how|why|where|can|should|is) [^,?]+) ", r" \2 \1 "),
     (r" ,(?= )| [.?!](?= $)", ""),
     # Emphasis
-    (r"^ (what|why|how|where) exactly (?=is|are|was|do|did|can|should|will|would|happen)", r" \1 "),
+    (r"^ (what|why|how|where) exactly (?=is|are|was|do|did|can|should|will|would|happen)(?!.* exactly )", r" \1 "),
     (r" actually ", " really "),
-    (r"^ (do|does|is|are|can|will|should) (i|we|you|it|there) really ", r" \1 \2 "),
+    (r"^ (do|does|is|are|can|will|should) (i|we|you|it|there) really (?!.* really )", r" \1 \2 "),
     (r" (any|some)body ", r" \1one "),
     # How can I, how do I
     (r" (how|where) (?:can|could|should|would) (?=(?:i|we|you) (?!not |be |have ))", r" \1 do "),

@@ -48,6 +48,7 @@ def test_another_wording_of_the_same_passes_either_way(source, output):
     ("why was it shut ?", "why is it shut ?", "words"),
     ("what is the meaning of life ?", "what is the mean of life ?", "words"),
     ("why do dogs chase cats ?", "why do cats chase dogs ?", "order"),
+    ("how will it end exactly ?", "how exactly will it end exactly ?", "grammar"),
     ("can i swim ?", "should i swim ?", "grammar"),
     ("what are the best films ?", "what is the best films ?", "grammar"),
     ("how do i get vitamin a ?", "how can i get vitamin ?", "grammar"),
