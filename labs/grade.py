@@ -38,7 +38,8 @@ def set_apart() -> None:
         in_use = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
         with contextlib.suppress(ValueError):  # a lower limit is set already
             resource.setrlimit(resource.RLIMIT_DATA, (in_use + MEMORY, in_use + MEMORY))
-    sys.modules.update(dict.fromkeys(["solutions", "labs", "tasks"]))  # Python refuses to import a name set to None
+    hidden: dict[str, Any] = dict.fromkeys(["solutions", "labs", "tasks"])
+    sys.modules.update(hidden)  # Python refuses to import a name that is set to None
 
 
 def work(path: str, lab: int, names: list[str], seed: int, pipe: Any) -> None:

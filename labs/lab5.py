@@ -9,9 +9,10 @@ Shapes: B sentences, V words in the vocabulary.
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,7 +31,7 @@ from redecode import ReDecode, flatten
 Tokens = list[str]
 Pair = tuple[Tokens, Tokens]                   # a source and its reference
 System = Callable[[list[Pair]], list[Tokens]]  # writes one output for each pair
-State = list[Tensor]                           # the model's own business: pass it on, and don't look inside
+State = Sequence[Tensor]                       # the model's own business: pass it on, and don't look inside
 # step(state, the previous words (B,)) gives the next word's log-probabilities (B, V), the attention, and the next state
 Step = Callable[[State, Tensor], tuple[Tensor, Tensor, State]]
 
@@ -94,14 +95,15 @@ def start_b(model: ReDecode, batch: Batch) -> State:
     return flatten(z, *model.hand_over(model.readers[0], draft, batch.source, (memories, state)))
 
 
-SETTINGS = dict(model="vae-iterdec2", draft_gradient=True, embedding=32, hidden=64, latent=8, layers=1, dropout=0.0,
-                batch_size=32, learning_rate=0.01, epochs=8, schedule="linear")
+SETTINGS: dict[str, Any] = dict(model="vae-iterdec2", draft_gradient=True, embedding=32, hidden=64, latent=8, layers=1,
+                                dropout=0.0, batch_size=32, learning_rate=0.01, epochs=8, schedule="linear")
 
 
 @torch.no_grad()
 def write(paraphraser: Paraphraser, start: Callable[[ReDecode, Batch], State], pairs: list[Pair]) -> list[Tokens]:
     examples = Examples((Sentence(source), reference) for source, reference in pairs)
     batch = Dataset(examples, paraphraser.vocabulary).batch(np.arange(len(pairs)))
+    assert isinstance(paraphraser.model, ReDecode)
     state = start(paraphraser.model, batch)
     sentences = greedy(paraphraser.model.step, state, len(pairs), paraphraser.settings.max_length)
     return [paraphraser.vocabulary.decode(words, []) for words in sentences]

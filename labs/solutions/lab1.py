@@ -11,6 +11,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -89,7 +90,8 @@ class Average(nn.Module):
 
 # The experiment. It is written for you.
 
-SETTINGS = dict(model="rnn", hidden=32, embedding=32, batch_size=32, learning_rate=0.01, dropout=0.0, epochs=4)
+SETTINGS: dict[str, Any] = dict(model="rnn", hidden=32, embedding=32, batch_size=32, learning_rate=0.01, dropout=0.0,
+                                epochs=4)
 SENTENCE = "The teacher bought the big piano after lunch."
 
 
