@@ -15,7 +15,6 @@ import parsing
 import toy
 from storage import MAX_SENTENCE, UserError, clean, decode_lines, is_zip, open_zip, printable, read_lines, zip_members
 
-BUILT_IN = ("toy", "attachment")  # synthetic corpora, made by toy.py
 MAX_JSON = 500_000_000  # characters in a file that is one JSON value
 MAX_NESTING = 100
 JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([\[{]|"[^"]*"\s*,|$))')

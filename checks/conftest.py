@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+import corpora
 import paraphrase
 import parsing
 import toy
@@ -89,6 +90,14 @@ def trained(tmp_path_factory, pairs_file):
                                     *flags]) == 0
         return path
     return run
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, columns=()):
+        (tmp_path / "corpus").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return corpora.read([str(tmp_path / "corpus")], columns)
+    return read
 
 
 @pytest.fixture

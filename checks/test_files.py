@@ -28,14 +28,6 @@ WORDS = ["How", "can", "I", "caf\u00e9", "it's", '"quoted"', "a,b", "x;y", "n/a"
          "why?"]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, columns=()):
-        (tmp_path / "corpus").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return corpora.read([str(tmp_path / "corpus")], columns)
-    return read
-
-
 def texts(corpus):
     return [pair[:2] for pair in corpus.pairs]
 

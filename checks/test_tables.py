@@ -8,8 +8,8 @@ import re
 import shlex
 
 import pytest
+from test_files import texts
 
-import corpora
 import toy
 from storage import UserError
 
@@ -18,18 +18,6 @@ C, D = "Why is it blue?", "Where is Rome?"  # unrelated
 E, F = "I am tired.", "I feel tired."  # paraphrases
 ONE, TWO = [(A, B)], [(A, B), (E, F)]
 RECORDS = [{"source": a, "target": b} for a, b in TWO]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, columns=()):
-        (tmp_path / "table").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return corpora.read([str(tmp_path / "table")], columns)
-    return read
-
-
-def texts(corpus):
-    return [pair[:2] for pair in corpus.pairs]
 
 
 def jsonl(*records):
