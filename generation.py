@@ -97,7 +97,6 @@ class Request(NamedTuple):
     how: Search
     sample: bool
     novel: bool
-    faithful: bool
     keep: list[str]
 
     @property
@@ -375,20 +374,22 @@ class Paraphraser:
         if temperature is None:
             temperature = 1.0 if sample and self.settings.paper == "A" else 0.0
         how = Search(whole_number("--beam", beam), length_penalty, temperature, whole_number("--no-repeat", no_repeat))
-        request = Request(int(n), how, sample, novel or faithful, faithful, read_phrases(keep))
+        request = Request(int(n), how, sample, novel or faithful, read_phrases(keep))
 
         generator = self.generator(seed, first)
 
         sentences = list(sentences)
         sources = self.read(sentences, first, may_lose=not faithful)
-        answers, writers = [], []
-        for sentence, source in zip(sentences, sources, strict=True):
-            text, tree = unpack(sentence, first)
-            writer = Writer(source, text, self.usual, request.keep)
-            if faithful:
-                answers.append(self.faithful_line(writer, tree is None, request, generator))
-            writers.append(writer)
-        return answers if faithful else self.collect(writers, request, generator)
+        inputs = [unpack(sentence, first) for sentence in sentences]
+        writers = []
+        for (text, _), source in zip(inputs, sources, strict=True):
+            writers.append(Writer(source, text, self.usual, request.keep))
+        if not faithful:
+            return self.collect(writers, request, generator)
+        answers = []
+        for writer, (_, tree) in zip(writers, inputs, strict=True):
+            answers.append(self.faithful_line(writer, tree is None, request, generator))
+        return answers
 
     def generator(self, seed: int | None, first: int) -> torch.Generator | None:
         """A call's own random numbers. The parts of a long input differ in `first`, and so in their draws."""

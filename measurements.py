@@ -17,9 +17,9 @@ from generation import Paraphraser
 from lexicon import find_wordnet
 from metrics import Tokens
 from redecode import SearchState
+from reports import saved_tokens
 from search import Search
 from splits import read_splits
-from storage import read_lines
 
 BEAM = 5
 NAMED_QUESTIONS = 200
@@ -36,18 +36,14 @@ def bleus(hyps: list[Tokens], examples: list[Example]) -> dict[str, float]:
     return dict(bleu=bleu, self_bleu=self_bleu, ibleu=metrics.ibleu(bleu, self_bleu))
 
 
-def saved_tokens(path: Path) -> list[Tokens]:
-    return [line.split() for line in read_lines(path)]
-
-
 def no_final_mark(run: Path) -> dict[str, Any]:
     """The saved test outputs, scored again as a scorer that loses a sentence's last punctuation mark would."""
     def without_mark(tokens: Tokens) -> Tokens:
         return tokens[:-1] if tokens and tokens[-1] in ("?", ".", "!") else tokens
 
-    outputs = saved_tokens(run / "test.out")
+    outputs = saved_tokens(run, "out")
     bare_outputs = [without_mark(tokens) for tokens in outputs]
-    bare_references = [[without_mark(tokens)] for tokens in saved_tokens(run / "test.ref")]
+    bare_references = [[without_mark(tokens)] for tokens in saved_tokens(run, "ref")]
     wordnet = find_wordnet(None)
     return dict(references=metrics.score(outputs, bare_references, None, wordnet),
                 both=metrics.score(bare_outputs, bare_references, None, wordnet))
@@ -146,5 +142,5 @@ def refinement(run: Path, single: Path, device: str = "auto") -> dict[str, Any]:
         return state._replace(memory=state.memory.roll(1, 0), is_word=state.is_word.roll(1, 0))
 
     return dict(over_first=metrics.paired_bootstrap(last, first, refs),
-                over_single=metrics.paired_bootstrap(last, saved_tokens(single / "test.out"), refs),
+                over_single=metrics.paired_bootstrap(last, saved_tokens(single, "out"), refs),
                 wrong_draft=bleus(diagnose(paraphraser, examples, with_neighbours_draft, Search()), examples))

@@ -158,10 +158,12 @@ def describe(s: Settings, parts: Mapping[str, str] | None = None) -> str:
     return " ".join(words)
 
 
-def compare(runs: Sequence[Path]) -> str:
-    def lines(run: Path, suffix: str) -> list[list[str]]:
-        return [line.split() for line in read_lines(run / f"test.{suffix}")]
+def saved_tokens(run: Path, suffix: str) -> list[list[str]]:
+    """A finished run's test sentences: its sources (src), references (ref) or outputs (out)."""
+    return [line.split() for line in read_lines(run / f"test.{suffix}")]
 
+
+def compare(runs: Sequence[Path]) -> str:
     def baseline_first(run: Path) -> tuple[bool, bool]:
         s, info = runfolder.read_run(run)
         return s.model != "rnn", bool(info.get("parts"))
@@ -172,7 +174,7 @@ def compare(runs: Sequence[Path]) -> str:
         s, info = runfolder.read_run(run)
         if not (run / "scores.json").exists():
             raise UserError(f"{run} isn't finished. Go on with it: train --resume --out {run}")
-        if any(lines(run, suffix) != lines(runs[0], suffix) for suffix in ("src", "ref")):
+        if any(saved_tokens(run, suffix) != saved_tokens(runs[0], suffix) for suffix in ("src", "ref")):
             raise UserError(f"{runs[0]} and {run} have different test sets, so their scores can't be compared.\n"
                             "Score both on one file: "
                             "evaluate RUN --data FILE (with --paper-b-view across the two papers).")
@@ -187,8 +189,8 @@ def compare(runs: Sequence[Path]) -> str:
     report = table_1(datasets)
     if len(runs) == 2:
         first, second = runs
-        references = [[reference] for reference in lines(first, "ref")]
-        test = metrics.paired_bootstrap(lines(second, "out"), lines(first, "out"), references)
+        references = [[reference] for reference in saved_tokens(first, "ref")]
+        test = metrics.paired_bootstrap(saved_tokens(second, "out"), saved_tokens(first, "out"), references)
         report += f"\n\nPaired bootstrap, BLEU of {second} minus {first}: {bootstrap(test)}"
     return report
 
