@@ -126,19 +126,12 @@ class Racer:
         self.dev = held_out["dev"]
         self.paraphraser = launch.first_weights(settings, examples, CPU, flags)
         self.trainer = Trainer(self.paraphraser, Dataset(examples, self.paraphraser.vocabulary))
+        self.model = self.paraphraser.model
         self.batches = self.trainer.batches()
-
-    def advance(self, steps: int, seconds: float) -> None:
-        """Train on until this many steps or seconds have passed."""
-        self.paraphraser.model.train()
-        end = time.perf_counter() + seconds
-        for rows in islice(self.batches, steps):
-            self.trainer.step(rows)
-            if time.perf_counter() > end:
-                break
+        self.learn = self.trainer.step
 
     def outputs(self) -> list[list[str]]:
-        self.paraphraser.model.eval()
+        self.model.eval()
         return [found[0].tokens for found in self.paraphraser.decode([example.source for example in self.dev])]
 
 
@@ -160,15 +153,6 @@ class Joey:
         self.model.loss_function = ("crossentropy", 0.0)
         self.optimizer = torch.optim.Adam(self.model.parameters())
         self.batches = cycle(task["shuffled"])
-
-    def advance(self, steps: int, seconds: float) -> None:
-        """Train on until this many steps or seconds have passed."""
-        self.model.train()
-        end = time.perf_counter() + seconds
-        for tensors in islice(self.batches, steps):
-            self.learn(tensors)
-            if time.perf_counter() > end:
-                break
 
     def outputs(self) -> list[list[str]]:
         from joeynmt.search import search
@@ -235,6 +219,16 @@ def first_steps(flags: dict[str, Any], folder: Path, count: int) -> dict[str, An
                 total=time.perf_counter() - started, memory=peak_megabytes())
 
 
+def advance(contender: Racer | Joey, steps: int, seconds: float) -> None:
+    """Train on until this many steps or seconds have passed."""
+    contender.model.train()
+    end = time.perf_counter() + seconds
+    for batch in islice(contender.batches, steps):
+        contender.learn(batch)
+        if time.perf_counter() > end:
+            break
+
+
 def answer(contender: Any, task: dict[str, Any], request: str, *arguments: Any) -> Any:
     start = time.perf_counter()
     if request == "train":
@@ -248,7 +242,7 @@ def answer(contender: Any, task: dict[str, Any], request: str, *arguments: Any) 
             contender.write(*arguments)
         return task["count"] / (time.perf_counter() - start)
     if request == "advance":
-        contender.advance(*arguments)
+        advance(contender, *arguments)
         return time.perf_counter() - start
     if request == "outputs":
         with torch.no_grad():
