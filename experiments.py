@@ -31,7 +31,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "gcn": dict(model="gcn"),
     "nodrop": dict(model="gcn", gcn_dropout=False),
     "bastings": dict(model="gcn", gcn_dropout=False, residual=True, gcn_weights="direction", gcn_layers=2),
-    "shuffled": dict(model="gcn", edges="shuffled"),  # and the flags of `better_arm`
+    "shuffled": dict(model="gcn", edges="shuffled"),  # and more: see `decided_flags`
 }
 LONG: dict[str, Any] = dict(preset="quick", embedding=192, hidden=192, dropout=0.1, batch_size=128,
                             learning_rate=3e-3, embedding_rate=1.0, epochs=8)
@@ -78,6 +78,13 @@ def better_arm(records: Records, seeds: Sequence[int]) -> str:
             raise UserError(f"the shuffled arm copies the better of two others. Train {' '.join(missing)} first.")
         losses[arm] = fmean(results_tables.last_dev_loss(records[name]) for name in names)
     return min(losses, key=lambda arm: losses[arm])
+
+
+def decided_flags(job: Job, records: Records, seeds: Sequence[int]) -> dict[str, Any]:
+    """The flags that earlier results decide. Only arm 5 has any."""
+    if job.name.startswith("quora20k-shuffled"):
+        return ARMS[better_arm(records, seeds)]
+    return {}
 
 
 def gcn_jobs(seeds: Sequence[int]) -> list[Job]:
@@ -253,8 +260,7 @@ def estimate(job: Job, epochs: int) -> float:
 def finish(job: Job, flags: dict[str, Any], run: Path, results: Path, seeds: Sequence[int], device: str) -> None:
     """Train a job's run, or the rest of it, and add to its record each measure that is missing."""
     records = results_tables.read_records(results)
-    if job.name.startswith("quora20k-shuffled"):
-        flags = ARMS[better_arm(records, seeds)] | flags
+    flags = decided_flags(job, records, seeds) | flags
     if flags.get("glove") == "glove":
         flags["glove"] = str(downloads.fetch("glove"))
     launch.train(flags, run, resume=True, device=device)

@@ -87,11 +87,12 @@ def test_the_lead_by_length_is_a_difference_of_means_and_skips_an_empty_bucket()
 
 def test_each_record_is_of_the_run_that_reproduce_would_train():
     jobs = {job.name: job for experiment in results_tables.TABLES for job in experiments.jobs(experiment)}
-    for name, record in results_tables.read_records(ROOT / "results").items():
+    records = results_tables.read_records(ROOT / "results")
+    for name, record in records.items():
         options = {key: record["settings"][key] for key in ("data", "glove", "epochs")}  # those of `reproduce` itself
         saved = Settings(**record["settings"] | {key: tuple(value) for key, value in record["settings"].items()
                                                  if isinstance(value, list)})
-        flags = jobs[name].flags | options
+        flags = experiments.decided_flags(jobs[name], records, experiments.SEEDS) | jobs[name].flags | options
         if saved.start_from:
             earlier = runfolder.read_json(ROOT / f"results/{saved.start_from}.json")["settings"]
             assert resolve_from(resolve(**earlier), **flags) == saved, name
