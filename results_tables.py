@@ -124,6 +124,22 @@ def arms_runs(records: Records, seeds: Sequence[int]) -> str:
     return table(["run", "dev loss", *BLEUS.values(), "brevity penalty"], rows or [["not run"]])
 
 
+def arms_by_length(records: Records, seeds: Sequence[int]) -> str:
+    """Section 6.3's question, with the arms' own test in each bucket of source lengths."""
+    def bleus(arm: str, bucket: str) -> list[float]:
+        rows = [run["by_length"][bucket] for run in over_seeds(records, f"quora20k-{arm}", seeds)]
+        return [row["model"] for row in rows if row["pairs"]]
+
+    compared = ["gcn", "nodrop", "bastings"]
+    buckets = look(over_seeds(records, "quora20k-rnn", seeds), 0, "by_length") or {}
+    rows = []
+    for bucket, row in buckets.items():
+        leads = [difference(bleus(arm, bucket), bleus("rnn", bucket), 2) for arm in compared]
+        rows.append([bucket, row["pairs"], *leads])
+    titles = [f"BLEU, arm {ARM_TITLES[arm][0]} minus arm 1" for arm in compared]
+    return table(["source tokens", "test pairs", *titles], rows or [["not run"]])
+
+
 def final_mark(records: Records, seeds: Sequence[int]) -> str:
     run = records.get(f"quora20k-gcn-{seeds[0]}")
     keys = ["bleu", "meteor", "rouge1", "rouge2", "rougeL"]
@@ -134,7 +150,7 @@ def final_mark(records: Records, seeds: Sequence[int]) -> str:
 
 
 def arms(records: Records, seeds: Sequence[int]) -> str:
-    return "\n\n".join(part(records, seeds) for part in (arms_summary, arms_runs, final_mark))
+    return "\n\n".join(part(records, seeds) for part in (arms_summary, arms_runs, arms_by_length, final_mark))
 
 
 # Paper A by its own recipe
@@ -378,27 +394,30 @@ def refine_details(records: Records, seeds: Sequence[int]) -> str:
     single = records.get(f"quora40k-single-{seeds[0]}")
     for title, decoder, who in ("a single decoder, twice the epochs", 1, "model"), (COPY, None, "copy"):
         rows.append([title, decoder, *cells(look(single, "test", who)), look(single, "dev", who, "bleu")])
+    return table(["Quora, 40,000 pairs", "decoder", *BLEUS.values(), "dev BLEU"], rows)
 
-    varied = []
+
+def multisample(records: Records, seeds: Sequence[int]) -> str:
+    rows = []
     for name, title in ("plain", "vae-var --no-multisample"), ("multisample", "vae-var"):
         run = records.get(f"quora10k-{name}-{seeds[0]}")
         variety = cells(look(run, "diversity"), ["sentences", "distinct1", "distinct2", "bleu"])
-        varied.append([title, *variety, look(run, "log", -1, "dev", "kl")])
+        rows.append([title, *variety, look(run, "log", -1, "dev", "kl")])
     header = ["Quora, 10,000 pairs; 5 draws of z", "different sentences", "dist-1", "dist-2", "dev BLEU of a draw",
               "KL"]
-    return table(["Quora, 40,000 pairs", "decoder", *BLEUS.values(), "dev BLEU"], rows) + "\n\n" + table(header, varied)
+    return table(header, rows)
 
 
 def refine(records: Records, seeds: Sequence[int]) -> str:
-    return refine_summary(records, seeds) + "\n\n" + refine_details(records, seeds)
+    return "\n\n".join(part(records, seeds) for part in (refine_summary, refine_details, multisample))
 
 
 Tables = Callable[[Records, Sequence[int]], str]
 TABLES: dict[str, Tables] = {f.__name__: f for f in (
     arms, gcn, syntax, memory, best, quick, redecode, converged, refine)}
 PIECES: dict[str, Tables] = {f.__name__: f for f in (
-    arms_summary, arms_runs, final_mark, gcn_summary, gcn_details, quick_summary, further, redecode_summary,
-    redecode_drafts, refine_summary, refine_details)}
+    arms_summary, arms_runs, arms_by_length, final_mark, gcn_summary, gcn_details, quick_summary, further,
+    redecode_summary, redecode_drafts, refine_summary, refine_details, multisample)}
 
 
 # Figures

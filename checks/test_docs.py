@@ -75,6 +75,17 @@ def test_an_arm_differs_from_the_rnn_by_welchs_interval_and_arm_5_follows_the_lo
         experiments.better_arm(records, [0, 2])
 
 
+def test_an_arms_lead_by_length_has_an_interval_in_each_bucket_that_has_pairs():
+    def record(bleu):
+        return dict(test=dict(by_length={"1-5": dict(pairs=7, model=bleu), "26+": dict(pairs=0, model=None)}))
+
+    bleus = {"rnn-0": 20, "rnn-1": 22, "nodrop-0": 25, "nodrop-1": 27}  # the same 5 ± 6.08
+    records = {f"quora20k-{name}": record(bleu) for name, bleu in bleus.items()}
+    rows = results_tables.arms_by_length(records, [0, 1]).splitlines()[2:]
+    assert [[cell.strip() for cell in row.strip("|").split("|")] for row in rows] == [
+        ["1-5", "7", "-", "+5.00 (-1.08 to +11.08)", "-"], ["26+", "0", "-", "-", "-"]]
+
+
 def test_the_lead_by_length_is_a_difference_of_means_and_skips_an_empty_bucket():
     def runs(*scores):
         return [{"by_length": {"1-5": dict(pairs=7, model=x), "26+": dict(pairs=0, model=None)}} for x in scores]
