@@ -219,7 +219,7 @@ def first_steps(flags: dict[str, Any], folder: Path, count: int) -> dict[str, An
                 total=time.perf_counter() - started, memory=peak_megabytes())
 
 
-def advance(contender: Racer | Joey, steps: int, seconds: float) -> None:
+def advance(contender: Any, steps: int, seconds: float) -> None:
     """Train on until this many steps or seconds have passed."""
     contender.model.train()
     end = time.perf_counter() + seconds
