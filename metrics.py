@@ -5,17 +5,15 @@ Scores are on the 0 to 100 scale. Each metric starts with its definition. Where 
 own, we follow it, and a comment that starts with "Quirk" says so.
 """
 
+import functools
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean, variance
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-
-from lexicon import WordNet, stem
-from storage import UserError
 
 Tokens = list[str]
 References = Sequence[Sequence[Tokens]]
@@ -90,6 +88,13 @@ def brevity_penalty(hyp_length: int, ref_length: int) -> float:
 def ibleu(bleu_score: float, self_bleu: float) -> float:
     """Sun and Zhou 2012: BLEU, less a penalty for resembling the source."""
     return IBLEU_WEIGHT * bleu_score - (1 - IBLEU_WEIGHT) * self_bleu
+
+
+def bleus(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens]) -> dict[str, float]:
+    """BLEU against the references, BLEU against the sources, and the iBLEU of the two."""
+    bleu_score = bleu(hyps, refs)
+    self_bleu = bleu(hyps, [[source] for source in sources])
+    return dict(bleu=bleu_score, self_bleu=self_bleu, ibleu=ibleu(bleu_score, self_bleu))
 
 
 def distinct(hyps: Sequence[Tokens], n: int) -> float:
@@ -275,7 +280,13 @@ METEOR_BETA = 3
 METEOR_GAMMA = 0.5  # the greatest penalty
 
 
-def meteor(hyp: Tokens, ref: Tokens, wordnet: WordNet | None) -> float:
+class Thesaurus(Protocol):
+    """WordNet, or anything else that knows synonyms."""
+
+    def synonyms(self, word: str) -> set[str]: ...
+
+
+def meteor(hyp: Tokens, ref: Tokens, wordnet: Thesaurus | None) -> float:
     check_sentences(hyp, ref)
     links = meteor_links(hyp, ref, wordnet)
     if not links:
@@ -289,7 +300,7 @@ def meteor(hyp: Tokens, ref: Tokens, wordnet: WordNet | None) -> float:
     return 100 * f_mean * (1 - penalty)
 
 
-def meteor_links(hyp: Tokens, ref: Tokens, wordnet: WordNet | None) -> dict[int, int]:
+def meteor_links(hyp: Tokens, ref: Tokens, wordnet: Thesaurus | None) -> dict[int, int]:
     """From positions in the hypothesis to positions in the reference."""
     hyp_words = [word.lower() for word in hyp]
     ref_words = [word.lower() for word in ref]
@@ -312,16 +323,94 @@ def meteor_links(hyp: Tokens, ref: Tokens, wordnet: WordNet | None) -> dict[int,
     return links
 
 
+# Porter's stemmer (1980), for METEOR. Quirk: with NLTK's extensions.
+
+def rules(text: str) -> dict[str, str]:
+    """`a>b c>` as {"a": "b", "c": ""}."""
+    return dict(rule.split(">") for rule in text.split())
+
+
+IRREGULAR = rules("sky>sky skies>sky dying>die lying>lie tying>tie news>news innings>inning inning>inning "
+                  "outings>outing outing>outing cannings>canning canning>canning howe>howe proceed>proceed "
+                  "exceed>exceed succeed>succeed")
+STEP_1A = rules("sses>ss ies>i ss>ss s>")
+STEP_2 = rules("ational>ate tional>tion enci>ence anci>ance izer>ize bli>ble alli>al entli>ent eli>e ousli>ous "
+               "ization>ize ation>ate ator>ate alism>al iveness>ive fulness>ful ousness>ous aliti>al iviti>ive "
+               "biliti>ble fulli>ful")
+STEP_3 = rules("icate>ic ative> alize>al iciti>ic ical>ic ful> ness>")
+STEP_4 = rules("al> ance> ence> er> ic> able> ible> ant> ement> ment> ent> ou> ism> ate> iti> ous> ive> ize>")
+
+
+def shape(word: str) -> str:
+    """`c` for each consonant and `v` for each vowel. A `y` after a consonant is a vowel."""
+    kinds = ""
+    for letter in word:
+        kinds += "v" if letter in "aeiou" or (letter == "y" and kinds.endswith("c")) else "c"
+    return kinds
+
+
+def syllables(word: str) -> int:
+    """Porter's m: roughly, the syllables."""
+    return shape(word).count("vc")
+
+
+def ends_short(word: str) -> bool:
+    """Like `hop`, which was `hope` before its ending."""
+    return shape(word) == "vc" or (shape(word).endswith("cvc") and word[-1] not in "wxy")
+
+
+def swap_suffix(word: str, step: dict[str, str], least: int) -> str:
+    """Apply the first rule whose suffix fits, if the stem before it has `least` syllables or more."""
+    for suffix, new in step.items():
+        if word.endswith(suffix):
+            base = word.removesuffix(suffix)
+            return base + new if syllables(base) >= least else word
+    return word
+
+
+def without_ed_or_ing(word: str) -> str:
+    """Porter's step 1b."""
+    base = re.sub("(ed|ing)$", "", word)
+    if word.endswith("ied"):
+        return word[:-1] if len(word) == 4 else base
+    if word.endswith("eed"):
+        return swap_suffix(word, {"eed": "ee"}, 1)
+    if base == word or "v" not in shape(base):
+        return word
+    if base[-2:] == base[-1] * 2 and shape(base)[-1] == "c":
+        return base if base[-1] in "lsz" else base[:-1]
+    if base.endswith(("at", "bl", "iz")) or (syllables(base) == 1 and ends_short(base)):
+        return base + "e"
+    return base
+
+
+@functools.lru_cache(2**18)
+def stem(word: str) -> str:
+    """The stem of a lower-case word."""
+    if word in IRREGULAR or len(word) <= 2:
+        return IRREGULAR.get(word, word)
+    word = word[:-1] if len(word) == 4 and word.endswith(("ies", "ied")) else swap_suffix(word, STEP_1A, 0)
+    word = without_ed_or_ing(word)
+    if word.endswith("y") and len(word) > 2 and shape(word)[-2] == "c":  # step 1c
+        word = word[:-1] + "i"
+    word = swap_suffix(word, {"alli": "al"}, 1)
+    word = swap_suffix(word, {"ogi": "og"} if word.endswith("logi") else STEP_2, 1)
+    word = swap_suffix(word, STEP_3, 1)
+    word = swap_suffix(word, {"ion": ""} if word.endswith(("sion", "tion")) else STEP_4, 2)
+    word = swap_suffix(word, {"e": ""}, 2 if ends_short(word[:-1]) else 1)  # step 5
+    return word[:-1] if word.endswith("ll") and syllables(word[:-1]) > 1 else word
+
+
 # All together
 
 def score(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens] | None = None,
-          wordnet: WordNet | None = None, tokens: str = "tok:none|case:mixed") -> dict[str, Any]:
+          wordnet: Thesaurus | None = None, tokens: str = "tok:none|case:mixed") -> dict[str, Any]:
     """Every metric, with a signature. `tokens` says in it how the caller made the tokens."""
     check_corpus(hyps, refs)
     if sources is not None:
         check_count(hyps, sources, "sources")
     if not hyps:
-        raise UserError("there is no sentence to score.")
+        raise ValueError("there is no sentence to score.")
 
     def mean_of_best(metric: Callable[..., float], *args: Any) -> float:
         """ROUGE and METEOR are for one sentence and one reference. Each sentence takes its best reference."""
@@ -343,8 +432,7 @@ def score(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens] | 
         distinct1=distinct(hyps, 1),
         distinct2=distinct(hyps, 2))
     if sources is not None:
-        result["self_bleu"] = bleu(hyps, [[source] for source in sources])
-        result["ibleu"] = ibleu(bleu_score, result["self_bleu"])
+        result |= bleus(hyps, refs, sources)
 
     reference_counts = {len(choices) for choices in refs}
     count = len(refs[0]) if len(reference_counts) == 1 else "var"
@@ -368,22 +456,22 @@ def tokenize_13a(text: str) -> Tokens:
 def check_sentences(*sentences: Tokens) -> None:
     for sentence in sentences:
         if isinstance(sentence, str):
-            raise UserError(f'a sentence is a list of tokens, like ["the", "cat"], not the string {sentence!r:.40}. '
-                            "To score strings, use paraphrase.measure(outputs, references).")
+            raise ValueError(f'a sentence is a list of tokens, like ["the", "cat"], not the string {sentence!r:.40}. '
+                             "To score strings, use paraphrase.measure(outputs, references).")
 
 
 def check_corpus(hyps: Sequence[Tokens], refs: References) -> None:
     check_count(hyps, refs, "references")
     for hyp, choices in zip(hyps, refs, strict=True):
         if isinstance(hyp, str) or len(choices) == 0 or any(isinstance(ref, str) for ref in choices):
-            raise UserError('give tokens, and a list of references for each sentence: hyps = [["the", "cat"]] and '
-                            f'refs = [[["the", "cat", "sat"]]]. Here a sentence is {hyp!r:.40} and its references '
-                            f"{choices!r:.40}. To score strings, use paraphrase.measure(outputs, references).")
+            raise ValueError('give tokens, and a list of references for each sentence: hyps = [["the", "cat"]] and '
+                             f'refs = [[["the", "cat", "sat"]]]. Here a sentence is {hyp!r:.40} and its references '
+                             f"{choices!r:.40}. To score strings, use paraphrase.measure(outputs, references).")
 
 
 def check_count(hyps: Sequence[Tokens], others: Sequence[Any], name: str) -> None:
     if len(others) != len(hyps):
-        raise UserError(f"{len(hyps)} hypotheses but {len(others)} {name}. There must be as many, line for line.")
+        raise ValueError(f"{len(hyps)} hypotheses but {len(others)} {name}. There must be as many, line for line.")
 
 
 # Is a difference real?

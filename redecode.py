@@ -6,47 +6,78 @@ Paraphrase Generation". This is its Figure 1:
        +----> sentence encoder -> h_1 ... h_J -------> decoder 1 -> softmax ------> decoder 2 -> ...
                                               attention             vectors attention
 
-The paper comes first, whole. What we added to it stands below the line that says where it ends.
-
 Shapes: B sentences, J source words, I target words, T draft words, M = J or T, N real (unpadded) target words in a
 batch, V vocabulary, E embedding size, H hidden size, Z size of z. x is the source's vectors, and y those of the words
-that a decoder is fed. A constructor's `s` is the settings; any other s is a decoder's state.
+that a decoder is fed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from data import BOS, EOS, PAD, UNK, Batch, Source, zipf
-from fast import CHUNK, Dropout, draw_words, read, word_losses
-from hyperparameters import Settings
+from data import BOS, EOS, PAD, Batch, Source, zipf
 
-State = tuple[Tensor, Tensor]         # an LSTM's hidden and cell states, each (layers, B, H)
-Memory = tuple[Tensor, Tensor]        # vectors to attend to (B, M, H), and which of them are words (B, M)
-Reading = tuple[list[Memory], State]  # what a decoder attends to, and its first state
-Draft = tuple[Tensor, Tensor]         # a decoder's words (B, T), and its attention (B, T, M)
+
+@dataclass(frozen=True)
+class Config:
+    """The defaults are the paper's sizes."""
+    embedding: int = 300
+    hidden: int = 600
+    latent: int = 1100
+    layers: int = 2                    # of the sentence encoder and of each decoder
+    max_length: int = 15
+    decoders: int = 1
+    attention: bool = True
+    posterior_reference: bool = False  # in training, z also reads the reference
+    multisample: bool = False
+    # The paper doesn't give these three.
+    draft_gradient: bool = False       # a decoder's loss also trains the one before
+    dropout: float = 0.0
+    embedding_std: float = 0.4
+
+
+VARIANTS = {  # Table 2
+    "vae-s": Config(attention=False),
+    "vae-ref": Config(attention=False, posterior_reference=True),
+    "vae-var": Config(multisample=True),
+    "vae-iterdec2": Config(decoders=2),
+    "vae-itervar": Config(decoders=2, multisample=True),
+    "vae-iterdec3": Config(decoders=3),
+}
+
+Cells = tuple[Tensor, Tensor]  # an LSTM's hidden and cell states, each (layers, B, H)
+
+
+def read(lstm: nn.LSTM, x: Tensor, lengths: Tensor, cells: Cells | None = None) -> tuple[Tensor, Cells]:
+    """lstm(x, cells), on each sentence without its padding."""
+    packed = pack_padded_sequence(x, lengths.cpu(), batch_first=True, enforce_sorted=False)
+    packed, last = lstm(packed, cells)
+    outputs, _ = pad_packed_sequence(packed, batch_first=True, total_length=x.shape[1])
+    return outputs, last
 
 
 class SamplingEncoder(nn.Module):
     """One LSTM layer, then f1 and f2, which give the mean and the (log) variance of z."""
 
-    def __init__(self, s: Settings) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__()
-        self.lstm = nn.LSTM(s.embedding, s.hidden, batch_first=True)
-        self.f1 = nn.Linear(s.hidden, s.latent)
-        self.f2 = nn.Linear(s.hidden, s.latent)
+        self.lstm = nn.LSTM(config.embedding, config.hidden, batch_first=True)
+        self.f1 = nn.Linear(config.hidden, config.latent)
+        self.f2 = nn.Linear(config.hidden, config.latent)
 
     def forward(self, *sentences: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         """Read the source's vectors (with their lengths), and for VAE-REF the reference's after them."""
-        state = None
+        cells = None
         for vectors, lengths in sentences:
-            # `read` stands for self.lstm(vectors, state), on each sentence without its padding.
-            _, state = read(self.lstm, vectors, lengths, state)
-            hidden, _ = state
+            _, cells = read(self.lstm, vectors, lengths, cells)
+            hidden, _ = cells
         v = hidden[0]                  # (B, H)
         return self.f1(v), self.f2(v)  # (B, Z) each
 
@@ -70,46 +101,64 @@ def pairwise_similarity(cells: Tensor) -> Tensor:
     return torch.stack(cosines).sum() / B
 
 
+class Memory(NamedTuple):
+    """What a decoder attends to."""
+    vectors: Tensor  # (B, M, H)
+    is_word: Tensor  # (B, M) False for padding
+
+
 class LuongAttention(nn.Module):
-    """Scores s W m. Nothing here feeds back into the LSTM, so all steps attend at once."""
+    """Scores s W m, for a state s and a vector m. Nothing here feeds back into the LSTM: all steps attend at once."""
 
     def __init__(self, H: int) -> None:
         super().__init__()
         self.W = nn.Linear(H, H, bias=False)
 
-    def forward(self, s: Tensor, m: Tensor, is_word: Tensor) -> tuple[Tensor, Tensor]:
-        scores = self.W(s) @ m.mT                                   # (B, I, M)
-        scores = scores.masked_fill(~is_word[:, None], -torch.inf)  # padding gets no attention
-        alpha = scores.softmax(-1)                                  # (B, I, M)
-        context = alpha @ m                                         # (B, I, H)
+    def forward(self, s: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
+        scores = self.W(s) @ memory.vectors.mT                             # (B, I, M)
+        scores = scores.masked_fill(~memory.is_word[:, None], -torch.inf)  # padding gets no attention
+        alpha = scores.softmax(-1)                                         # (B, I, M)
+        context = alpha @ memory.vectors                                   # (B, I, H)
         return context, alpha
+
+
+class State(NamedTuple):
+    """What a decoder carries from one word to the next."""
+    z: Tensor               # (B, Z)
+    memories: list[Memory]  # one, or none in the baselines VAE-S and VAE-REF
+    hidden: Tensor          # (B, layers, H)
+    cell: Tensor            # (B, layers, H)
+
+    @property
+    def cells(self) -> Cells:
+        """As an LSTM takes them, with the layers first."""
+        return self.hidden.transpose(0, 1).contiguous(), self.cell.transpose(0, 1).contiguous()
 
 
 class Decoder(nn.Module):
     """A stacked LSTM that gets z at every step, attention, and a projection to the vocabulary."""
 
-    def __init__(self, s: Settings, V: int, first: bool) -> None:
+    def __init__(self, config: Config, V: int, memories: int) -> None:
         super().__init__()
-        H = s.hidden
-        memories = count_memories(s, first)  # one in the paper, and none in its two baselines
-        self.lstm = nn.LSTM(s.embedding + s.latent, H, s.layers, batch_first=True)
+        H = config.hidden
+        self.lstm = nn.LSTM(config.embedding + config.latent, H, config.layers, batch_first=True)
         self.attentions = nn.ModuleList(LuongAttention(H) for _ in range(memories))
         self.combine = nn.Linear(H + memories * H, H)
-        self.dropout = Dropout(s.dropout)  # stands for nn.Dropout
+        self.dropout = nn.Dropout(config.dropout)
         self.output = nn.Linear(H, V)
 
-    def forward(self, y: Tensor, z: Tensor, memories: list[Memory], state: State) -> tuple[Tensor, Tensor, State]:
-        """Features, where p(word) = softmax(self.output(features)); the attention; and the LSTM's state."""
-        s, state = self.lstm(beside(y, z), state)  # (B, I, H)
+    def forward(self, y: Tensor, state: State) -> tuple[Tensor, Tensor, State]:
+        """Features, where p(word) = softmax(self.output(features)); the attention; and the state after y."""
+        s, (hidden, cell) = self.lstm(beside(y, state.z), state.cells)  # (B, I, H)
         contexts, alphas = [], []
-        for attention, (m, is_word) in zip(self.attentions, memories, strict=True):
-            context, alpha = attention(s, m, is_word)
+        for attention, memory in zip(self.attentions, state.memories, strict=True):
+            context, alpha = attention(s, memory)
             contexts.append(context)
             alphas.append(alpha)
         s_and_contexts = self.dropout(torch.cat([s, *contexts], -1))
         features = torch.tanh(self.combine(s_and_contexts))  # (B, I, H)
         alpha = alphas[0] if alphas else s[..., :0]          # (B, I, M), where M is 0 without attention
-        return features, alpha, state
+        return features, alpha, state._replace(hidden=hidden.transpose(0, 1), cell=cell.transpose(0, 1))
 
 
 def beside(y: Tensor, z: Tensor) -> Tensor:
@@ -121,59 +170,39 @@ def beside(y: Tensor, z: Tensor) -> Tensor:
 class DraftReader(nn.Module):
     """Turns the softmax vectors of one decoder into the memory of the next.
 
-    The paper attends over them in V dimensions. Scores and contexts are linear in them, so projecting each vector once
-    gives the same result. Row w of the projection acts as an embedding of word w, and starts like one.
+    A departure: the paper attends over them in V dimensions, and we project each to H first. Row w of the projection
+    acts as an embedding of word w, for the attention's scores and for its context.
     """
 
-    def __init__(self, s: Settings, V: int) -> None:
+    def __init__(self, config: Config, V: int) -> None:
         super().__init__()
-        self.projection = nn.Embedding(V, s.hidden)
-        self.bilstm = rereader(s)
+        self.projection = nn.Embedding(V, config.hidden)
 
-    def project(self, p: Tensor) -> Tensor:
+    def forward(self, p: Tensor) -> Tensor:
         return p @ self.projection.weight  # (..., V) to (..., H)
 
-    def forward(self, m: Tensor, is_word: Tensor) -> Memory:
-        if self.bilstm:
-            m = reread(self.bilstm, m, is_word)
-        return m, is_word
 
-
-class SearchState(NamedTuple):
-    """What a search carries from one word to the next. Each part has a row for each sentence."""
-    z: Tensor               # (B, Z)
-    hidden: Tensor          # (B, layers, H)
-    cell: Tensor            # (B, layers, H)
-    memory: Tensor          # (B, M, H) what the last decoder attends to
-    is_word: Tensor         # (B, M)
-    source: Tensor          # a second memory, which in the paper is empty
-    source_is_word: Tensor
-
-
-def flatten(z: Tensor, memories: list[Memory], state: State) -> SearchState:
-    """A decoder's inputs as a search state. A memory that the model doesn't have is left empty."""
-    hidden, cell = state
-    empty = (z[:, :0], z[:, :0])
-    first, second, *_ = [*memories, empty, empty]
-    return SearchState(z, hidden.transpose(0, 1), cell.transpose(0, 1), *first, *second)
+class Draft(NamedTuple):
+    """What a decoder wrote for the next one."""
+    words: Tensor                            # (B, T)
+    attention: Tensor                        # (B, T, M)
+    memory: Memory                           # its softmax vectors, projected
+    cross_entropy: Tensor = torch.zeros(())  # of the references, per sentence, where there are any
 
 
 class ReDecode(nn.Module):
-    """All six variants of Table 2. `forward` is the loss; `start` and `step` generate, and never see a reference."""
+    """All six variants. `forward` is the loss; `start` and `step` generate, and never see a reference."""
 
-    def __init__(self, s: Settings, V: int) -> None:
+    def __init__(self, config: Config, V: int) -> None:
         super().__init__()
-        self.settings = s
-        self.embed = nn.Embedding(V, s.embedding)
-        self.embed.requires_grad_(not s.glove)  # the paper's GloVe vectors are frozen
-        nn.init.normal_(self.embed.weight, std=s.embedding_std)
-        self.dropout = Dropout(s.dropout)
-        self.sampler = SamplingEncoder(s)
-        self.encoder = nn.LSTM(s.embedding, s.hidden, s.layers, batch_first=True)  # the sentence encoder
-        self.decoders = [Decoder(s, V, first=i == 0) for i in range(s.decoders)]
-        self.readers = [DraftReader(s, V) for _ in range(s.decoders - 1)]
+        self.config = config
+        self.embed = nn.Embedding(V, config.embedding)
+        nn.init.normal_(self.embed.weight, std=config.embedding_std)
+        self.dropout = nn.Dropout(config.dropout)
+        self.sampler = SamplingEncoder(config)
+        self.encoder = nn.LSTM(config.embedding, config.hidden, config.layers, batch_first=True)  # the sentence encoder
+        self.decoders, self.readers = self.build_chain(V)
         self.chain = nn.ModuleList([*self.decoders, *self.readers])  # so that torch finds their weights
-        self.extend()
         # The paper gives no initialisation, and torch's starts very slowly.
         for name, weight in self.named_parameters():
             if "weight_ih" in name:
@@ -183,234 +212,152 @@ class ReDecode(nn.Module):
             elif name.endswith("output.bias"):
                 weight.data = zipf(V)  # or the tanh before it saturates, just to learn the words' frequencies
 
+    def build_chain(self, V: int) -> tuple[list[Decoder], list[DraftReader]]:
+        """The decoders, and a reader between each two."""
+        decoders = [self.build_decoder(k, V) for k in range(self.config.decoders)]
+        readers = [self.build_reader(V) for _ in decoders[1:]]
+        return decoders, readers
+
+    def build_decoder(self, k: int, V: int) -> Decoder:
+        return Decoder(self.config, V, memories=1 if self.config.attention else 0)
+
+    def build_reader(self, V: int) -> DraftReader:
+        return DraftReader(self.config, V)
+
+    # The chain, which training and generating share
+
+    def encode(self, source: Source, x: Tensor, z: Tensor) -> State:
+        """Eq. 2: decoder 1 attends to the sentence encoder's vectors. It starts from that encoder's last state."""
+        h, (hidden, cell) = read(self.encoder, x, source.lengths)  # (B, J, H)
+        memories = [Memory(h, source.words != PAD)] if self.config.attention else []
+        return State(z, memories, hidden.transpose(0, 1), cell.transpose(0, 1))
+
+    def run_chain(self, source: Source, first: State,
+                  write: Callable[[int, State], Draft]) -> tuple[list[State], list[Draft]]:
+        """Each decoder but the last drafts for the next. Returns each decoder's first state, and the drafts."""
+        states = [first]
+        drafts = []
+        for k in range(len(self.readers)):
+            drafts.append(write(k, states[k]))
+            states.append(self.hand_over(k, drafts[k], source, first))
+        return states, drafts
+
+    def hand_over(self, k: int, draft: Draft, source: Source, first: State) -> State:
+        """Eq. 3: a later decoder attends to the draft before it. That and z are all it has, so it starts from zeros."""
+        return State(first.z, [draft.memory], torch.zeros_like(first.hidden), torch.zeros_like(first.cell))
+
+    # Training
+
     def forward(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss per sentence, and its terms by name for the log."""
         B = len(batch.target)
-        x = self.dropout(self.embed(batch.source.words))               # (B, J, E)
-        y = self.dropout(self.embed(self.drop_words(batch.previous)))  # (B, I, E)
+        x = self.dropout(self.embed(batch.source.words))  # (B, J, E)
+        y = self.dropout(self.embed(batch.previous))      # (B, I, E)
 
-        mean, log_variance = self.posterior(x, batch)                  # Eq. 1: q(z | x)
-        z = draw(mean, log_variance) if self.training else mean        # (B, Z)
-        cross_entropies, state = self.chain_losses(x, y, z, batch)     # Eq. 2 and Eq. 3: one for each decoder
-        kl = kl_divergence(mean, log_variance)                         # Eq. 1: (B, Z)
-        loss = torch.stack(cross_entropies).mean() + self.lighten(kl) / B  # Eq. 4, where lighten(kl) is kl.sum()
+        mean, log_variance = self.posterior(x, batch)            # Eq. 1: q(z | x)
+        z = draw(mean, log_variance) if self.training else mean  # (B, Z)
+        kl = kl_divergence(mean, log_variance)                   # Eq. 1: (B, Z)
 
-        terms = {f"ce{i}": cross_entropy for i, cross_entropy in enumerate(cross_entropies, 1)}
+        first = self.encode(batch.source, x, z)
+        states, drafts = self.run_chain(batch.source, first, partial(self.training_draft, y, batch))
+        logits, _ = self.teacher_force(self.decoders[-1], y, states[-1], batch)
+        cross_entropies = [draft.cross_entropy for draft in drafts]
+        cross_entropies.append(self.cross_entropy(logits, batch))
+        loss = torch.stack(cross_entropies).mean() + self.kl_term(kl) / B  # Eq. 4
+
+        terms = {f"ce{k}": cross_entropy for k, cross_entropy in enumerate(cross_entropies, 1)}
         terms["kl"] = kl.sum() / B
-        if self.settings.multisample:
+        if self.config.multisample:
             zs = [z, draw(mean, log_variance), draw(mean, log_variance)]
-            terms["multisample"] = self.multisample_loss(y, zs, state, batch)
-            loss = loss + terms["multisample"]                         # Eq. 5
+            terms["multisample"] = self.multisample_loss(y, zs, states[-1], batch)
+            loss = loss + terms["multisample"]  # Eq. 5
         return loss, terms
 
     def posterior(self, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """The mean and log variance of z in training. The baseline VAE-REF also reads the reference."""
         sentences = [(x, batch.source.lengths)]
-        if self.settings.posterior_reference:
+        if self.config.posterior_reference:
             sentences.append((self.embed(batch.target), batch.lengths))
         return self.sampler(*sentences)
 
-    def chain_losses(self, x: Tensor, y: Tensor, z: Tensor, batch: Batch) -> tuple[list[Tensor], State]:
-        """Each decoder's cross-entropy per sentence, under teacher forcing, and the last decoder's first state."""
+    def kl_term(self, kl: Tensor) -> Tensor:
+        """What the KL adds to a batch's loss."""
+        return kl.sum()
+
+    def teacher_force(self, decoder: Decoder, y: Tensor, state: State, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The logits (N, V) and the attention of a decoder that is fed the reference, whatever it would have said."""
+        features, alpha, _ = decoder(y, state)
+        return decoder.output(batch.unpad(features)), alpha
+
+    def cross_entropy(self, logits: Tensor, batch: Batch) -> Tensor:
+        """The first term of Eq. 1: how unlikely one decoder finds the references, per sentence."""
         B = len(batch.target)
-        cross_entropies = []
-        encoded = self.encode(batch.source, x)  # Eq. 2
-        memories, state = encoded
-        for i, reader in enumerate(self.readers):  # each decoder but the last drafts for the next
-            features, _, _ = self.decoders[i](y, z, memories, state)
-            if self.settings.draft == "teacher":
-                draft, losses = self.teacher_draft(i, features, batch)
-            else:
-                draft, losses = self.honest_draft(i, features, batch, z, (memories, state))
-            cross_entropies.append(losses.sum() / B)
-            memories, state = self.hand_over(reader, draft, batch.source, encoded)  # Eq. 3
+        return F.cross_entropy(logits, batch.unpad(batch.target), reduction="sum") / B
 
-        last = self.decoders[-1]
-        features, _, _ = last(y, z, memories, state)
-        # `word_losses` stands for F.cross_entropy(output(features), target, reduction="none").
-        losses = word_losses(last.output, batch.unpad(features), batch.unpad(batch.target))  # (N,)
-        cross_entropies.append(losses.sum() / B)
-        return cross_entropies, state
-
-    def encode(self, source: Source, x: Tensor) -> Reading:
-        """Eq. 2: decoder 1 attends to the sentence encoder's vectors. It starts from that encoder's last state."""
-        h, state = read(self.encoder, x, source.lengths)  # (B, J, H)
-        if not self.settings.attention:  # the baselines VAE-S and VAE-REF
-            return [], state
-        return [(h, source.words != PAD)], state
-
-    def hand_over(self, reader: DraftReader, draft: Memory, source: Source, encoded: Reading) -> Reading:
-        """Eq. 3: a later decoder attends to the draft before it. That and z are all it has, so it starts from zeros."""
-        if self.settings.see_source:
-            return self.hand_over_with_source(reader, draft, source, encoded)
-        _, (hidden, cell) = encoded
-        return [reader(*draft)], (torch.zeros_like(hidden), torch.zeros_like(cell))
-
-    def teacher_draft(self, i: int, features: Tensor, batch: Batch) -> tuple[Memory, Tensor]:
-        """The draft in training, with its words' losses: the softmax vectors of a decoder that is fed the reference.
+    def training_draft(self, y: Tensor, batch: Batch, k: int, state: State) -> Draft:
+        """The draft in training: the softmax vectors of a decoder that is fed the reference.
 
         Vector t + 1 depends on reference word t, and the next decoder attends to all the vectors. So it can read the
         answer: this is the reference leak.
         """
-        vectors, losses = [], []
-        chunks = batch.unpad(features).split(CHUNK)  # a few hundred words at a time, to save memory
-        for chunk, target in zip(chunks, batch.unpad(batch.target).split(CHUNK), strict=True):
-            p = self.decoders[i].output(chunk).softmax(-1)  # (CHUNK, V)
-            # The paper doesn't say whether gradients pass through the draft. If they do, this decoder learns to
-            # signal the reference to the next one, and writes much worse itself.
-            vectors.append(self.readers[i].project(p if self.settings.draft_gradient else p.detach()))
-            p_target = p.gather(1, target[:, None])
-            losses.append(-(p_target + 1e-30).log())
-        m = batch.pad(torch.cat(vectors))  # (B, I, H)
-        return (m, batch.target != PAD), torch.cat(losses)
+        logits, alpha = self.teacher_force(self.decoders[k], y, state, batch)
+        # With gradients through the draft, this decoder learns to signal the reference, and writes much worse itself.
+        handed_on = logits if self.config.draft_gradient else logits.detach()
+        vectors = batch.pad(self.readers[k](handed_on.softmax(-1)))  # (B, I, H)
+        return Draft(batch.target, alpha, Memory(vectors, batch.target != PAD), self.cross_entropy(logits, batch))
 
     def multisample_loss(self, y: Tensor, zs: list[Tensor], state: State, batch: Batch) -> Tensor:
         """Eq. 5: how alike the last decoder's final cell states are, for three draws of z."""
-        cells = []
+        finals = []
         for z in zs:  # attention doesn't feed the LSTM, so the LSTM alone gives the state
-            _, (_, cell) = read(self.decoders[-1].lstm, beside(y, z), batch.lengths, state)
-            cells.append(cell[-1])  # (B, H) the top layer's
-        return pairwise_similarity(torch.stack(cells))
+            _, (_, cell) = read(self.decoders[-1].lstm, beside(y, z), batch.lengths, state.cells)
+            finals.append(cell[-1])  # (B, H) the top layer's
+        return pairwise_similarity(torch.stack(finals))
 
     # Generating
 
-    def latent(self, source: Source, x: Tensor, sample: bool, generator: torch.Generator | None = None) -> Tensor:
-        """z, from the source alone: its mean, or a draw."""
+    def first_state(self, source: Source, sample: bool = False, generator: torch.Generator | None = None) -> State:
+        """Decoder 1's state, from the source alone. z is its mean, or a draw."""
+        x = self.embed(source.words)
         mean, log_variance = self.sampler((x, source.lengths))
-        if self.settings.posterior_reference:  # there is no reference now, so VAE-REF takes z from the prior
+        if self.config.posterior_reference:  # there is no reference now, so VAE-REF takes z from the prior
             mean = torch.zeros_like(mean)
             log_variance = torch.zeros_like(log_variance)
-        return draw(mean, log_variance, generator) if sample else mean
+        z = draw(mean, log_variance, generator) if sample else mean
+        return self.encode(source, x, z)
 
-    def free_draft(self, i: int, z: Tensor, memories: list[Memory], state: State,
-                   sample: bool = False) -> tuple[Memory, Draft]:
-        """The draft when generating: the softmax vectors of a decoder that is fed its own best words."""
-        decoder = self.decoders[i]
-        word = torch.full((len(z),), BOS, device=z.device)
+    def free_draft(self, k: int, state: State) -> Draft:
+        """The draft when generating: the softmax vectors of a decoder that is fed its own words."""
+        decoder = self.decoders[k]
+        word = torch.full((len(state.z),), BOS, device=state.z.device)
         vectors, words, alphas = [], [], []
-        for _ in range(self.settings.max_length + 1):  # the end mark counts too
+        for _ in range(self.config.max_length + 1):  # the end mark counts too
             ended = (word == EOS) | (word == PAD)
             if ended.all():
                 break
             with torch.no_grad():
-                features, alpha, state = decoder(self.embed(word[:, None]), z, memories, state)
+                features, alpha, state = decoder(self.embed(word[:, None]), state)
                 p = decoder.output(features[:, 0]).softmax(-1)  # (B, V)
                 p[:, [PAD, BOS]] = 0
-                word = draw_words(p) if sample else p.argmax(-1)  # `draw_words` stands for p.multinomial(1)
-                word = word.masked_fill(ended, PAD)
-            vectors.append(self.readers[i].project(p))
+                word = self.choose(p).masked_fill(ended, PAD)
+            vectors.append(self.readers[k](p))
             words.append(word)
             alphas.append(alpha[:, 0])
-        draft = torch.stack(words, 1)  # (B, T)
-        return (torch.stack(vectors, 1), draft != PAD), (draft, torch.stack(alphas, 1))
+        written = torch.stack(words, 1)  # (B, T)
+        return Draft(written, torch.stack(alphas, 1), Memory(torch.stack(vectors, 1), written != PAD))
 
-    def start(self, source: Source, sample: bool = False,
-              generator: torch.Generator | None = None) -> tuple[SearchState, list[Draft]]:
-        """Let each decoder but the last write its draft. Returns the last one's first state, and the drafts."""
-        x = self.embed(source.words)
-        z = self.latent(source, x, sample, generator)
-        encoded = self.encode(source, x)  # Eq. 2
-        memories, state = encoded
-        drafts = []
-        for i, reader in enumerate(self.readers):
-            memory, draft = self.free_draft(i, z, memories, state)
-            memories, state = self.hand_over(reader, memory, source, encoded)  # Eq. 3
-            drafts.append(draft)
-        return flatten(z, memories, state), drafts
+    def choose(self, p: Tensor) -> Tensor:
+        """A draft's next word is the likeliest."""
+        return p.argmax(-1)
 
-    def step(self, state: Sequence[Tensor], word: Tensor) -> tuple[Tensor, Tensor, SearchState]:
+    def start(self, source: Source) -> State:
+        """The last decoder's first state, once the others have written their drafts."""
+        states, _ = self.run_chain(source, self.first_state(source), self.free_draft)
+        return states[-1]
+
+    def step(self, state: State, word: Tensor) -> tuple[Tensor, Tensor, State]:
         """Given the word just written: the last decoder's log-probabilities, its attention, and the next state."""
-        state = SearchState(*state)
         decoder = self.decoders[-1]
-        memories = [(state.memory, state.is_word), (state.source, state.source_is_word)]
-        memories = memories[:len(decoder.attentions)]
-        hidden = state.hidden.transpose(0, 1).contiguous()  # the LSTM wants its layers first
-        cell = state.cell.transpose(0, 1).contiguous()
-        features, alpha, lstm_state = decoder(self.embed(word[:, None]), state.z, memories, (hidden, cell))
+        features, alpha, state = decoder(self.embed(word[:, None]), state)
         log_p = decoder.output(features[:, 0]).log_softmax(-1)  # (B, V)
-        return log_p, alpha[:, 0], flatten(state.z, memories, lstm_state)
-
-    # ------------------------------------------------------------------------------------------------------------------
-    # The paper ends here. The rest is ours, and off in its six variants: three cures for a z that collapses, ways to
-    # train a later decoder without the leak, and the diagnostic that measures the leak.
-    # ------------------------------------------------------------------------------------------------------------------
-
-    steps: Tensor  # training steps so far, for KL annealing
-
-    @property
-    def s(self) -> Settings:
-        return self.settings  # the name that released programs know
-
-    def extend(self) -> None:
-        self.register_buffer("steps", torch.zeros(()))
-        if self.settings.share_decoders:
-            for decoder in self.decoders[1:]:
-                decoder.lstm = self.decoders[0].lstm
-                decoder.output = self.decoders[0].output
-
-    def drop_words(self, words: Tensor) -> Tensor:
-        """Word dropout (Bowman et al. 2015): a decoder that can't rely on the previous word has more need of z."""
-        if not (self.training and self.settings.word_dropout):
-            return words
-        dropped = torch.rand(words.shape, device=words.device) < self.settings.word_dropout
-        return words.masked_fill(dropped & (words != BOS), UNK)
-
-    def lighten(self, kl: Tensor) -> Tensor:
-        """The KL's sum, made cheaper so that z can carry something."""
-        total = kl.clamp(min=self.settings.free_bits).sum()  # free bits: below this, a dimension isn't pushed down
-        if self.training and self.settings.kl_anneal:  # annealing: the KL's weight rises from 0 to 1
-            self.steps.add_(1)
-            weight = (self.steps / self.settings.kl_anneal).clamp(max=1)
-            return weight * total
-        return total
-
-    def honest_draft(self, i: int, features: Tensor, batch: Batch, z: Tensor,
-                     reading: Reading) -> tuple[Memory, Tensor]:
-        """As `teacher_draft`, but the draft is written without the reference. Gradients reach only its projection."""
-        losses = word_losses(self.decoders[i].output, batch.unpad(features), batch.unpad(batch.target))
-        memories, state = reading
-        sample = self.training and self.settings.draft == "sampled"
-        draft, _ = self.free_draft(i, z, memories, state, sample)
-        return draft, losses
-
-    def hand_over_with_source(self, reader: DraftReader, draft: Memory, source: Source, encoded: Reading) -> Reading:
-        """As `hand_over`, but the later decoder attends to the source too, and starts where decoder 1 did."""
-        memories, state = encoded
-        if self.settings.reread == "both":  # the source is read as one more draft
-            memories = [reader(reader.projection(source.words), source.words != PAD)]
-        return [reader(*draft), *memories], state
-
-    def leaked_start(self, batch: Batch) -> SearchState:
-        """A DIAGNOSTIC THAT READS THE REFERENCE: as `start`, but with the teacher-forced drafts of training."""
-        x = self.embed(batch.source.words)
-        y = self.embed(batch.previous)
-        z = self.latent(batch.source, x, sample=False)
-        encoded = self.encode(batch.source, x)
-        memories, state = encoded
-        for i, reader in enumerate(self.readers):
-            features, _, _ = self.decoders[i](y, z, memories, state)
-            memory, _ = self.teacher_draft(i, features, batch)
-            memories, state = self.hand_over(reader, memory, batch.source, encoded)
-        return flatten(z, memories, state)
-
-
-def count_memories(settings: Settings, first: bool) -> int:
-    """How many sequences a decoder attends to."""
-    if not settings.attention:
-        return 0
-    if settings.see_source and not first:
-        return 2
-    return 1
-
-
-def rereader(settings: Settings) -> nn.LSTM | None:
-    if settings.reread == "none":
-        return None
-    return nn.LSTM(settings.hidden, settings.hidden, batch_first=True, bidirectional=True)
-
-
-def reread(bilstm: nn.LSTM, m: Tensor, is_word: Tensor) -> Tensor:
-    """Let each of a draft's vectors also tell of the words around it."""
-    both_ways, _ = read(bilstm, m, is_word.sum(1))  # (B, T, 2H)
-    forwards, backwards = both_ways.chunk(2, -1)
-    return m + (forwards + backwards)
+        return log_p, alpha[:, 0], state

@@ -8,11 +8,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-import corpora
-import paraphrase
-import parsing
-import toy
-from storage import cache_folder
+from paraphrase_kit.cli import main
+from paraphrase_kit.corpus import parsing, readers, toy
+from paraphrase_kit.files import cache_folder
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "paraphrase.py")]
@@ -20,10 +18,6 @@ FIXTURES = ROOT / "checks" / "fixtures"
 TINY = ["--hidden", "16", "--embedding", "16", "--batch-size", "32", "--learning-rate", "0.01", "--epochs", "2"]
 HAS_GPU = torch.cuda.is_available()
 VISIBLE_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES")
-
-
-def pytest_addoption(parser):
-    parser.addoption("--answers", help="a student's answers to the labs, to check in place of the solutions")
 
 
 def pytest_runtest_setup(item):
@@ -86,8 +80,7 @@ def trained(tmp_path_factory, pairs_file):
     def run(model, *flags):
         path = folder / "".join([model, *flags])
         if not path.exists():
-            assert paraphrase.main(["train", "--model", model, "--data", str(pairs_file), "--out", str(path), *TINY,
-                                    *flags]) == 0
+            assert main(["train", "--model", model, "--data", str(pairs_file), "--out", str(path), *TINY, *flags]) == 0
         return path
     return run
 
@@ -96,7 +89,7 @@ def trained(tmp_path_factory, pairs_file):
 def read(tmp_path):
     def read(content, columns=()):
         (tmp_path / "corpus").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return corpora.read([str(tmp_path / "corpus")], columns)
+        return readers.read([str(tmp_path / "corpus")], columns)
     return read
 
 
@@ -108,7 +101,7 @@ def cli(capsys, tmp_path, monkeypatch):
     def run(*arguments, status=0):
         capsys.readouterr()
         try:
-            code = paraphrase.main(list(map(str, arguments)))
+            code = main(list(map(str, arguments)))
         except SystemExit as exit:
             code = exit.code
         out, err = capsys.readouterr()

@@ -14,7 +14,7 @@ from nltk.corpus.reader import WordNetCorpusReader
 from nltk.translate.meteor_score import meteor_score
 from rouge_score.rouge_scorer import RougeScorer
 
-from lexicon import wordnet_places
+from paraphrase_kit.score.wordnet import wordnet_places
 from metrics import References, Tokens
 
 ROUGES = ["rouge1", "rouge2", "rougeL"]

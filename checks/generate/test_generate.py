@@ -1,0 +1,139 @@
+"""The commands `generate` and `explain`, on tiny runs."""
+
+import json
+import os
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+import torch
+from conftest import COMMAND, process
+
+import paraphrase
+from paraphrase_kit.files import wording
+from paraphrase_kit.models.system import Output
+from paraphrase_kit.settings import MODELS
+
+SENTENCE = "The teacher bought the piano after lunch."
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_each_model_trains_and_keeps_lines_aligned(trained, cli, tmp_path, model):
+    (tmp_path / "in").write_text("hi\n\n???\n" + "word " * 300 + "\nbye </s>\n", "utf-16")
+    result = cli("generate", trained(model), "--input", "in")
+    lines = result.out.split("\n")[:-1]
+    assert [bool(line) for line in lines] == [True, False, model in ("rnn", "gcn"), False, True]
+    assert "Line 4 is over the limit" in result.err and "<unk>" not in result.out
+
+
+@pytest.mark.parametrize("model", ["gcn", "vae-ref"])
+def test_a_moved_run_says_the_same_in_a_new_process_with_any_locale(trained, tmp_path, model):
+    moved, texts = shutil.copytree(trained(model), tmp_path / "moved"), [SENTENCE, "Who sold the caf\u00e9?"]
+    result = process("generate", moved, "--json", input="\n".join(texts),
+                     env=os.environ | dict(LC_ALL="C", PYTHONUTF8="0"))
+    rows = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [row["source"] for row in rows] == texts
+    assert [[row["paraphrases"][0]["text"]] for row in rows] == paraphrase.load(trained(model)).generate(texts)
+
+
+@pytest.mark.parametrize("options", [dict(novel=True), dict(beam=8, no_repeat=2), dict(sample=True, seed=0)])
+def test_the_n_best_are_different_and_in_order(trained, options):
+    found, = paraphrase.load(trained("gcn", "--preset", "best")).paraphrases([SENTENCE], n=5, **options)
+    assert len({wording(option.text) for option in found} - {wording(SENTENCE)}) == 5
+    assert [option.score for option in found] == sorted((option.score for option in found), reverse=True)
+
+
+def test_novel_leaves_out_the_input(trained):
+    model = paraphrase.load(trained("gcn", "--preset", "best"))
+    torch.nn.init.constant_(model.model.pointer.gate.bias, -5)  # it nearly always copies
+    model.settings = replace(model.settings, max_length=1)
+    assert model.generate(["Zork"], length_penalty=0) == [["Zork"]] != model.generate(["Zork"], novel=True) != [[]]
+
+
+def test_novel_prefers_paraphrases_that_keep_a_name(trained):
+    model, sentence = paraphrase.load(trained("gcn", "--preset", "best")), "The teacher bought Zork."
+    found = [Output([["the", "cook"]], [], -1), Output([["the", "zork"]], [], -2)]
+    model.decode = lambda sources, *_, **options: [found for _ in sources]
+    assert model.generate([sentence]) == [["The cook"]] and model.generate([sentence], novel=True) == [["The Zork"]]
+
+
+def test_an_unknown_word_gives_way_to_a_source_word(trained):
+    model = paraphrase.load(trained("rnn"))
+    model.model.decoder.output.bias.data[1] = 100  # it always says <unk>
+    assert set(model.generate(["Zork"])[0][0].split()) == {"Zork"}
+
+
+@pytest.mark.parametrize("source, tokens, text", [
+    ("Why can't I visit McDonald's in NYC?", "i ca n't visit nyc , mcdonald 's too .",
+     "I can't visit NYC, McDonald's too."),
+    ("The teacher uses C# (a lot).", 'is the " c # " ( tool ) $ 5 ? the e - mail', 'Is the "C#" (tool) $5? The e-mail'),
+    ("Zork has an iPhone - why?", "iphone - why for zork ?", "iPhone - why for Zork?")])
+def test_output_reads_like_text(trained, source, tokens, text):
+    model = paraphrase.load(trained("rnn"))
+    assert model.detokenise(tokens.split(), model.read([source])[0], source) == text
+
+
+def test_drafts_and_scores_are_shown(trained, cli):
+    lines = cli("generate", trained("vae-iterdec3"), "--drafts", SENTENCE).out.splitlines()
+    assert [line[:10] for line in lines] == [f"decoder {k}:" for k in "123"]
+    assert float(cli("generate", trained("gcn"), SENTENCE, "--scores").out.split("\t")[0]) < 0
+
+
+@pytest.mark.parametrize("model, pictures", [("gcn", 2), ("rnn", 1), ("vae-s", 0), ("vae-iterdec3", 3)])
+def test_explain_is_self_contained_and_escapes_its_text(trained, cli, tmp_path, model, pictures):
+    sentence = 'Is a<script>alert(1)</script>b "safe" & sound?'
+    cli("explain", trained(model), sentence, "--out", "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert page == paraphrase.load(trained(model)).explain(sentence)._repr_html_()
+    assert page.count("<svg") == pictures and "&lt;script&gt;" in page
+    assert not any(text in page for text in ("<script", "</script", "&amp;lt;", "src="))
+
+
+def test_a_line_in_a_pipe_that_stays_open_is_answered_at_once(trained):
+    expected, = paraphrase.load(trained("rnn")).generate([SENTENCE])
+    with subprocess.Popen([*COMMAND, "generate", trained("rnn")], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          text=True) as child:
+        watchdog = threading.Timer(120, child.kill)
+        watchdog.start()
+        for _ in range(2):
+            print(SENTENCE, file=child.stdin, flush=True)
+            assert child.stdout.readline().splitlines() == expected
+        watchdog.cancel()
+    assert child.returncode == 0
+
+
+def test_a_table_as_input_gets_a_warning_and_an_escape_is_never_printed(trained, cli, tmp_path):
+    (tmp_path / "table").write_text("id,text\n1,Who sold \x1b[31mit?\n")
+    for flags in [], ["--json"]:
+        result = cli("generate", trained("rnn"), "--input", "table", *flags)
+        assert "To give one column" in result.err and "\x1b" not in result.out
+
+
+@pytest.fixture
+def run(trained, tmp_path):
+    return shutil.copytree(trained("gcn"), tmp_path / "run")
+
+
+def test_explain_writes_over_nothing_but_a_page(run, cli, tmp_path):
+    weights = (run / "best.pt").read_bytes()
+    assert "no HTML page" in cli("explain", run, "Hi.", "--out", run / "best.pt", status=2).err
+    assert (run / "best.pt").read_bytes() == weights
+    assert "is a folder" in cli("explain", run, "Hi.", "--out", ".", status=2).err
+    for sentence in "First.", "Second.":
+        cli("explain", run, sentence)
+    assert "Second." in (tmp_path / "explain.html").read_text("utf-8")
+
+
+@pytest.mark.posix("links and named pipes")
+def test_explain_writes_through_a_link_and_a_pipe(run, cli, tmp_path):
+    (tmp_path / "link").symlink_to("page.html")
+    cli("explain", run, "Hi.", "--out", "link")
+    assert (tmp_path / "link").is_symlink() and "Hi." in (tmp_path / "page.html").read_text("utf-8")
+    os.mkfifo(tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit((tmp_path / "pipe").read_bytes)
+        cli("explain", run, "Hi.", "--out", "pipe")
+    assert (tmp_path / "pipe").is_fifo() and received.result() == (tmp_path / "page.html").read_bytes()

@@ -1,0 +1,194 @@
+"""metrics.py and lexicon.py against sacreBLEU, rouge-score, NLTK and SciPy."""
+
+import json
+import os
+import random
+import re
+import shutil
+import string
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import sacrebleu
+from conftest import ROOT
+from nltk.stem.porter import PorterStemmer
+from peers import nltk_wordnet, standard_scores
+from sacrebleu.metrics.lib_ter import translation_edit_rate
+from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
+from scipy import stats
+
+from paraphrase_kit.corpus import readers
+import lexicon
+import metrics
+
+WORDS = ["a", "the", "The", "car", "auto", "cars", "big", "large", "dog", "dogs", "walked", "walks", "ran", "run",
+         "better", "good", "well", "geese", "goose", "猫", "кот", "é", ",", "?"]
+
+
+@pytest.fixture(scope="module")
+def wordnets(tmp_path_factory):
+    theirs = nltk_wordnet(tmp_path_factory.mktemp("nltk"))
+    if not theirs:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no WordNet: python paraphrase.py download wordnet")
+    return lexicon.find_wordnet(), theirs
+
+
+def assert_agree(hyps, refs, ours=None, theirs=None):
+    scores = metrics.score(hyps, refs, wordnet=ours)
+    for name, expected in standard_scores(hyps, refs, theirs).items():
+        assert scores[name] == pytest.approx(expected, abs=1e-6), name
+
+
+def garble(rng, words, vocabulary):
+    """Move phrases and change words, so that there is something to match and to shift."""
+    words = list(words)
+    for _ in range(rng.randint(0, 4)):
+        start, at = rng.randint(0, len(words)), rng.randint(0, len(words))
+        phrase, words[start:start + rng.randint(0, 14)] = words[start:start + rng.randint(0, 12)], []
+        words[at:at] = phrase + rng.choices(vocabulary, k=rng.randint(0, 2))
+    return words[:80]
+
+
+def random_corpus(seed):
+    rng = random.Random(seed)
+    vocabulary, n_refs = rng.sample(WORDS, rng.choice([3, 8, len(WORDS)])), rng.randint(1, 3)
+    hyps = [rng.choices(vocabulary, k=rng.choice([0, 1, 2, 3, 5, 9, 14, 20])) for _ in range(rng.choice([1, 2, 12]))]
+    return hyps, [[garble(rng, hyp, vocabulary) for _ in range(n_refs)] for hyp in hyps]
+
+
+def test_random_corpora_agree_without_synonyms():
+    for seed in range(40):
+        assert_agree(*random_corpus(seed))
+
+
+def test_random_corpora_agree_with_synonyms(wordnets):
+    for seed in range(40, 80):
+        assert_agree(*random_corpus(seed), *wordnets)
+
+
+@pytest.mark.parametrize("hyp_length, ref_length, words", [
+    (80, 0, 3), (80, 0, 60), (60, 0, 20), (80, 80, 40), (1, 80, 5), (3, 80, 5), (80, 4, 5), (30, 75, 30), (35, 0, 4)])
+def test_long_sentences_agree_where_ters_beam_and_cap_bite(hyp_length, ref_length, words):
+    rng, vocabulary = random.Random(hyp_length + words), [f"w{i}" for i in range(words)]
+    hyp = rng.choices(vocabulary, k=hyp_length)
+    assert_agree([hyp], [[rng.choices(vocabulary, k=ref_length) or garble(rng, hyp[30:] + hyp[:30], vocabulary)]])
+
+
+def test_ters_tie_breaks_agree():
+    rng = random.Random(0)
+    for _ in range(1000):
+        hyp, ref = (rng.choices("abcd", k=rng.randint(0, 10)) for _ in range(2))
+        assert metrics.ter_edits(hyp, ref) == translation_edit_rate(hyp, ref)[0]
+
+
+def test_13a_agrees():
+    rng, theirs = random.Random(0), Tokenizer13a()
+    bits = [*string.punctuation, *"..,,--0123ab  é猫\n", "&amp;", "&quot;", "&lt;", "&gt;", "<skipped>", "lt;"]
+    for _ in range(5000):
+        text = "".join(rng.choices(bits, k=rng.randint(0, 15)))
+        assert metrics.tokenize_13a(text) == theirs(text).split()
+
+
+def test_the_stemmer_agrees_on_made_up_words():
+    rng, theirs = random.Random(0), PorterStemmer()
+    endings = [*lexicon.STEP_1A, *lexicon.STEP_2, *lexicon.STEP_3, *lexicon.STEP_4,
+               *["ed", "ing", "ied", "eed", "y", "e", "ll", "logi", "sion", "ly", ""] * 4]
+    for _ in range(30_000):
+        word = "".join(rng.choices("aeiybltszwh", k=rng.randint(0, 5)) + rng.choices(endings, k=rng.randint(0, 2)))
+        assert lexicon.stem(word) == theirs.stem(word), word
+
+
+def test_synonyms_are_looked_up_for_stems(wordnets):
+    score = metrics.meteor(["a", "big", "car", "stopped"], ["a", "large", "auto", "stopped"], wordnets[0])
+    assert score == pytest.approx(63.89, abs=0.005)
+
+
+def test_wordnet_reads_the_same_from_a_zip(wordnets, tmp_path):
+    place = next(place for place in lexicon.wordnet_places() if place.exists())
+    if place.is_dir():
+        shutil.copytree(place, tmp_path / "wordnet")
+        place = shutil.make_archive(tmp_path / "packed", "zip", tmp_path, "wordnet")
+    assert "auto" in lexicon.find_wordnet(str(place)).synonyms("cars") == wordnets[0].synonyms("cars")
+
+
+def test_ten_thousand_real_pairs_agree(corpora_folder, wordnets):
+    pairs = readers.read([str(corpora_folder / "quora/duplicates.tsv")]).pairs[:10_000]
+    assert_agree([metrics.tokenize_13a(pair.source) for pair in pairs],
+                 [[metrics.tokenize_13a(pair.target)] for pair in pairs], *wordnets)
+
+
+def test_the_stemmer_agrees_on_every_real_word(corpora_folder):
+    chunks, theirs = set(), PorterStemmer()
+    for path in [*corpora_folder.glob("quora/*"), *corpora_folder.glob("coco/*")]:
+        chunks.update(re.split(r'[\s"]+', path.read_text("utf-8").lower()))
+    words = chunks | set(metrics.tokenize_13a(" ".join(chunks)))
+    assert len(words) > 40_000 and [word for word in words if lexicon.stem(word) != theirs.stem(word)] == []
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_welch_agrees_with_scipy(seed):
+    rng = np.random.default_rng(seed)
+    a, b = (rng.normal(21 + rng.random(), rng.choice([0.02, 0.1, 1]), rng.integers(2, 8)).tolist() for _ in range(2))
+    theirs = stats.ttest_ind(a, b, equal_var=False)
+    assert metrics.welch(a, b) == pytest.approx(theirs.pvalue, rel=1e-6)
+    assert metrics.welch_interval(a, b) == pytest.approx(theirs.confidence_interval(), abs=1e-5)
+
+
+def test_seeds_that_do_not_vary_leave_no_doubt():
+    assert metrics.welch([3, 3], [1, 1]) == 0 and metrics.welch([3, 3], [3, 3]) == 1
+    assert metrics.welch_interval([3, 3], [1, 1]) == (2, 2)
+
+
+def test_the_bootstrap_agrees_with_scipy():
+    rng = random.Random(0)
+    refs = [[rng.choices(WORDS, k=12)] for _ in range(150)]
+    a, b = ([garble(rng, ref, WORDS) for ref, in refs] for _ in range(2))
+    counts = [metrics.bleu_counts(hyps, refs) for hyps in (a, b)]
+    theirs = stats.bootstrap([np.arange(150)],
+                             lambda rows: np.subtract(*(metrics.bleu_parts(c[rows].sum(0))[0] for c in counts)),
+                             method="percentile", n_resamples=4000, rng=0)
+    ours, gains = metrics.paired_bootstrap(a, b, refs, 4000), theirs.bootstrap_distribution
+    assert ours["gain"] == pytest.approx(metrics.bleu(a, refs) - metrics.bleu(b, refs))
+    assert (ours["low"], ours["high"]) == pytest.approx(theirs.confidence_interval, abs=0.2 * theirs.standard_error)
+    assert ours["p"] == pytest.approx(2 * min((gains <= 0).mean(), (gains >= 0).mean()), abs=0.05)
+    assert metrics.paired_bootstrap(a, a, refs)["p"] == 1
+
+
+def test_score_has_sacrebleus_defaults_and_only_a_line_end_ends_a_line(cli, tmp_path):
+    hyps = ["The caf\u00e9\u2028costs $3.50, I\u2019m told.", "", "One\x0ctwo\x85three\rfour five"]
+    refs = ["The caf\u00e9 costs $3.50, I'm told.", "Nothing", "one two three four five"]
+    (tmp_path / "h").write_bytes("\n".join(hyps).replace("\u00e9", "e\u0301").encode())
+    (tmp_path / "r").write_bytes("\r\n".join(refs).encode("utf-16"))
+    result = cli("score", "--hyp", "h", "--ref", "r", "--src", "h", "--json")
+    scores = json.loads(result.out)
+    assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(hyps, [refs]).score)
+    assert "--straight-quotes" in result.err
+    assert scores["self_bleu"] == pytest.approx(100) and scores["ibleu"] == pytest.approx(0.8 * scores["bleu"] - 20)
+    assert scores["signature"].startswith("tok:13a|case:mixed|smooth:exp|nrefs:1|meteor:nltk-")
+    scores = json.loads(cli("score", "--hyp", "h", "--ref", "r", "--json", "--tokenize", "none", "--lowercase").out)
+    assert scores["ter"] == pytest.approx(sacrebleu.corpus_ter(hyps, [refs]).score)
+    scores = json.loads(cli("score", "--hyp", "h", "--ref", "r", "--json", "--straight-quotes", "--lowercase").out)
+    assert scores["precisions"] == [100] * 4
+
+
+def test_score_names_its_troubles(cli, tmp_path, monkeypatch):
+    (tmp_path / "h").write_text("a\nb\n")
+    (tmp_path / "r").write_text("a\n")
+    assert "h has 2 lines but r has 1" in cli("score", "--hyp", "h", "--ref", "r", status=2).err
+    (tmp_path / "r").write_text("a\nb\n\n \n")
+    assert "skipped 2 blank lines" in cli("score", "--hyp", "h", "--ref", "r").err
+    assert "index.noun" in cli("score", "--hyp", "h", "--ref", "h", "--wordnet", ".", status=2).err
+    monkeypatch.setattr(lexicon, "wordnet_places", list)
+    monkeypatch.setattr(lexicon, "find_wordnet", lexicon.find_wordnet.__wrapped__)
+    result = cli("score", "--hyp", "h", "--ref", "h")
+    assert "METEOR (no synonyms)" in result.out and "download wordnet" in result.err
+
+
+@pytest.mark.parametrize("command", ["--help", "train --help", "score --hyp LICENSE --ref LICENSE", "inspect toy"])
+def test_light_commands_load_neither_torch_nor_spacy(command):
+    result = subprocess.run([sys.executable, "-X", "importtime", "paraphrase.py", *command.split()], cwd=ROOT,
+                            capture_output=True, text=True, check=True)
+    modules = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "storage" in modules and not modules & {"torch", "spacy"}

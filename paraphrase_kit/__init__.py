@@ -1,0 +1,1 @@
+"""All that makes the five files a tool. Data flows one way: corpus, models, train, generate, score, study."""

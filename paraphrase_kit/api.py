@@ -1,0 +1,142 @@
+"""The calls for Python programs, and the command `train`, which is `fit` with its scores printed."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from paraphrase_kit.corpus.readers import Pair
+from paraphrase_kit.corpus.splits import digest
+from paraphrase_kit.files import UserError, cache_folder, clean, note, program, say, write_text
+from paraphrase_kit.generate.paraphraser import Paraphraser
+from paraphrase_kit.models.parts import Parts
+from paraphrase_kit.score import evaluation, reports
+from paraphrase_kit.score.texts import measure
+from paraphrase_kit.settings import Settings, flag_name
+from paraphrase_kit.train import machine, runfolder
+from paraphrase_kit.train.launch import launch
+from paraphrase_kit.train.plan import Plan, make_plan
+
+__all__ = ["compare", "evaluate", "fit", "load", "measure"]
+
+
+def fit(pairs: Any = None, model: str | None = None, out: str | os.PathLike[str] | None = None,
+        parts: Parts | None = None, resume: bool = False, device: str | torch.device = "auto",
+        checkpoint_seconds: float = 120, **flags: Any) -> Paraphraser:
+    """Train and score a run, as the `train` command does, and open it.
+
+    `pairs` are (source, target) strings, or what --data takes. `parts` may name classes of your own for "gcn",
+    "attention" and "model". Any other flag of `train` goes by its field's name in settings.Settings.
+    """
+    if pairs is not None and "data" in flags:
+        raise UserError("give pairs or data, not both.")
+    for name, value, kind in [("out", out or "", str | os.PathLike), ("resume", resume, bool),
+                              ("checkpoint_seconds", checkpoint_seconds, int | float)]:
+        if not isinstance(value, kind):
+            raise UserError(f"{name} can't be {value!r}.")
+
+    if model is not None:
+        flags["model"] = model
+    if pairs is not None:
+        flags["data"] = as_paths("pairs", pairs)
+    for name in "dev", "test":
+        if name in flags and not (isinstance(flags[name], tuple) and flags[name] == ()):
+            flags[name] = as_paths(name, flags[name])
+    try:
+        where = machine.pick_device(device)
+        with machine.as_guest(where):
+            plan = train_and_score(flags, Path(out) if out else None, resume, where, checkpoint_seconds, parts)
+            return load(plan.run, where, parts)
+    except UserError as error:
+        raise UserError(with_argument_names(str(error))) from error.__cause__
+
+
+def load(run: str | os.PathLike[str], device: str | torch.device = "auto", parts: Parts | None = None,
+         parser: str | None = None) -> Paraphraser:
+    """Open a run. The result has `generate(sentences, n=1, ...)`, `trace(sentence)` and `explain(sentence)`.
+
+    `parts` are the classes that the run was trained with, if any. `parser` is for a spaCy pipeline that has moved.
+    """
+    return Paraphraser.load(Path(run), device, parts, parser)
+
+
+def evaluate(run: str | os.PathLike[str], parts: Parts | None = None, **options: Any) -> dict[str, Any]:
+    """What `evaluate --json` prints. The options are that command's flags."""
+    return evaluation.evaluate(Path(run), parts=parts, **options)
+
+
+def compare(runs: Iterable[str | os.PathLike[str]]) -> str:
+    """What the command `compare` prints."""
+    return reports.compare([Path(run) for run in runs])
+
+
+def train(out: Path | None, resume: bool, device: str, checkpoint_seconds: float, **flags: Any) -> None:
+    """The command."""
+    machine.tune_process()
+    run, settings, _ = train_and_score(flags, out, resume, machine.pick_device(device), checkpoint_seconds, None)
+    if machine.RANK > 0:
+        return
+    with runfolder.opening(run / "scores.json"):
+        report = reports.evaluation(runfolder.read_json(run / "scores.json"))
+    say(report)
+    if settings.given_trees:
+        example = f"--input {run / 'test.conllu'}"
+    elif settings.synthetic:
+        example = '"The teacher bought the piano after lunch."'
+    else:
+        example = '"How can I learn to cook?"'
+    note(f"\nTry it: {program()} generate {run} {example}")
+    if settings.synthetic:
+        note("This corpus is synthetic, so its scores say nothing about the papers. For real data, use --data FILE "
+             f"or:\n  {program()} train --model gcn --data quora --preset quick")
+
+
+def train_and_score(flags: Mapping[str, Any], out: Path | None, resume: bool, device: torch.device,
+                    checkpoint_seconds: float, parts: Parts | None) -> Plan:
+    with machine.process_group(device):
+        plan = machine.on_first_process(lambda: make_plan(flags, out, resume, parts))
+        launch(plan, device, checkpoint_seconds, parts or {})
+    if machine.RANK == 0 and not (plan.run / "scores.json").exists():  # a finished run's scores are never replaced
+        evaluation.evaluate(plan.run, device=device, save=True, parts=parts)
+    return plan
+
+
+def with_argument_names(message: str) -> str:
+    """A message that names flags, for a caller of `fit`: --batch-size becomes batch_size."""
+    arguments = {"--out": "out", "--resume": "resume=True", "--device": "device"}
+    for setting in dataclasses.fields(Settings):
+        arguments[flag_name(setting.name)] = setting.name
+        arguments[flag_name("no_" + setting.name)] = f"{setting.name}=False"
+    return re.sub(r"(?<!\S)--[a-z-]+", lambda flag: arguments.get(flag[0], flag[0]), message)
+
+
+def as_paths(name: str, pairs: Any) -> list[str]:
+    """What --data would be given. Pairs from Python go into the cache as two aligned files, so the run can resume."""
+    if isinstance(pairs, str | os.PathLike):
+        return [str(pairs)]
+    if isinstance(pairs, Mapping) or not hasattr(pairs, "__iter__"):
+        raise UserError(f"{name} must be (source, target) strings or a path, not {pairs!r:.60}.")
+    rows = list(pairs)
+    if not rows:
+        raise UserError(f"{name} is empty. Give (source, target) strings, or a path.")
+    if len(rows) <= 2 and all(isinstance(row, str | os.PathLike) and os.path.exists(row) for row in rows):
+        return [str(row) for row in rows]
+
+    sources, targets = [], []
+    for i, row in enumerate(rows):
+        sides = list(row) if isinstance(row, tuple | list | np.ndarray) else []
+        if isinstance(row, Pair):
+            sides = [row.source, row.target]
+        if len(sides) != 2 or not all(isinstance(side, str) for side in sides):
+            raise UserError(f"{name}[{i}] must be two strings, (source, target), not {row!r:.60}.")
+        sources.append(clean(sides[0]) + "\n")
+        targets.append(clean(sides[1]) + "\n")
+    folder = cache_folder() / "pairs" / f"{digest(''.join(sources + targets)):x}"
+    write_text(folder / "pairs.src", "".join(sources))
+    write_text(folder / "pairs.ref", "".join(targets))
+    return [str(folder / "pairs.src"), str(folder / "pairs.ref")]

@@ -1,0 +1,114 @@
+"""Charts as SVG. All text that comes from a user passes through `escape`."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from html import escape
+from itertools import cycle
+from statistics import fmean
+from typing import Any
+
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#882255", "#999933"]
+WIDTH, HEIGHT = 400, 260  # of a chart's panel
+Series = Mapping[str, Sequence[tuple[float, float]]]
+
+
+def svg(width: float, height: float, parts: Sequence[str]) -> str:
+    return (f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
+            f'font-family="sans-serif" font-size="12"><rect width="100%" height="100%" '
+            f'fill="white"/>{"".join(parts)}</svg>\n')
+
+
+def label(x: float, y: float, text: str, anchor: str = "middle", more: str = "") -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" {more}>{escape(text)}</text>'
+
+
+def ticks(values: Sequence[float]) -> list[float]:
+    """About five round numbers that span the values."""
+    low, high = min(values), max(values)
+    rough = max(high - low, 1e-3) / 5
+    power = 10 ** math.floor(math.log10(rough))
+    step = min(m * power for m in (1, 2, 5, 10) if m * power >= rough)
+    first = math.floor(low / step)
+    last = max(math.ceil(high / step), first + 1)
+    return [round(i * step, 9) for i in range(first, last + 1)]
+
+
+def panel(title: str, x_title: str, series: Series, x_names: Sequence[str] = ()) -> str:
+    """A line chart. With `x_names`, x counts categories from 0. An empty series only keeps its colour free."""
+    points = [point for line in series.values() for point in line]
+    xs = range(len(x_names)) if x_names else ticks([x for x, _ in points])
+    ys = ticks([y for _, y in points])
+    left, right, top, bottom = 50, WIDTH - 115, 32, HEIGHT - 44
+
+    def at(x: float, y: float) -> tuple[float, float]:
+        return (round(left + (right - left) * (x - xs[0]) / (xs[-1] - xs[0]), 1),
+                round(bottom - (bottom - top) * (y - ys[0]) / (ys[-1] - ys[0]), 1))
+
+    parts = [label(left, 18, title, "start", 'font-weight="bold"'), label((left + right) / 2, HEIGHT - 8, x_title)]
+    parts += [label(at(x, 0)[0], bottom + 17, x_names[int(x)] if x_names else f"{x:g}") for x in xs]
+    for y in ys:
+        parts += [f'<path d="M{left} {at(0, y)[1]}H{right}" stroke="#ddd"/>',
+                  label(left - 8, at(0, y)[1] + 4, f"{y:g}", "end")]
+    drawn = [(name, line, colour) for (name, line), colour in zip(series.items(), cycle(COLOURS)) if line]
+    for i, (name, line, colour) in enumerate(drawn):
+        spots = [at(*point) for point in line]
+        path = " ".join(f"{x},{y}" for x, y in spots)
+        parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
+        parts += [f'<circle cx="{x}" cy="{y}" r="2.5" fill="{colour}"/>' for x, y in spots]
+        parts.append(label(right + 12, top + 8 + 17 * i, name, "start", f'fill="{colour}"'))
+    return "".join(parts)
+
+
+def dots(title: str, groups: Mapping[str, Sequence[float]]) -> str:
+    """A panel with a row for each group: a dot for each of its values, and a bar at their mean."""
+    xs = ticks([value for values in groups.values() for value in values] or [0])
+    left, right, top, bottom = 190, WIDTH - 20, 32, HEIGHT - 44
+
+    def at(x: float) -> float:
+        return round(left + (right - left) * (x - xs[0]) / (xs[-1] - xs[0]), 1)
+
+    parts = [label(12, 18, title, "start", 'font-weight="bold"')]
+    parts.append(label((left + right) / 2, HEIGHT - 8, "a bar marks the mean"))
+    for i, x in enumerate(xs):
+        parts.append(f'<path d="M{at(x)} {top}V{bottom}" stroke="#ddd"/>')
+        if len(xs) <= 5 or i % 2 == 0:  # more numbers would touch
+            parts.append(label(at(x), bottom + 17, f"{x:g}"))
+    for i, ((name, values), colour) in enumerate(zip(groups.items(), cycle(COLOURS))):
+        y = round(top + (bottom - top) * (i + 0.5) / len(groups), 1)
+        lines = textwrap.wrap(name, 26, break_on_hyphens=False)
+        for k, line in enumerate(lines):
+            parts.append(label(left - 10, y + 4 + 13 * (k - (len(lines) - 1) / 2), line, "end"))
+        for value in values:
+            parts.append(f'<circle cx="{at(value)}" cy="{y}" r="4" fill="{colour}" fill-opacity="0.6"/>')
+        if values:
+            parts.append(f'<path d="M{at(fmean(values))} {y - 10:.1f}v20" stroke="black" stroke-width="2"/>')
+    return "".join(parts)
+
+
+def chart(panels: Sequence[str]) -> str:
+    return svg(WIDTH * len(panels), HEIGHT,
+               [f'<g transform="translate({WIDTH * i})">{p}</g>' for i, p in enumerate(panels)])
+
+
+def learning_curves(log: Sequence[Mapping[str, Any]]) -> str:
+    def losses(prefix: str) -> Series:
+        series = {}
+        for name in log[0]["dev"]:
+            if name.startswith(prefix):
+                decoder = name.removeprefix(prefix)  # "ce2" is the second decoder's
+                for side in "train", "dev":
+                    title = f"{side} decoder {decoder}" if decoder else side
+                    series[title] = [(entry["epoch"], entry[side][name]) for entry in log]
+        return series
+
+    scores = {name: [(entry["epoch"], entry[name.lower()]) for entry in log] for name in ("BLEU", "iBLEU")}
+    panels = {"Cross-entropy per word": losses("ce"), "Development scores": scores,
+              "KL per sentence, in nats": losses("kl")}
+    return chart([panel(title, "epoch", series) for title, series in panels.items() if series])
+
+
+def by_length(title: str, rows: Mapping[str, Mapping[str, float | None]]) -> str:
+    """A panel like Figure 2 of paper A, with a line for each row of {bucket: value}."""
+    series = {name: [(i, y) for i, y in enumerate(row.values()) if y is not None] for name, row in rows.items()}
+    return panel(title, "tokens in the source", series, list(next(iter(rows.values()))))

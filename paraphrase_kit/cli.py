@@ -1,0 +1,135 @@
+"""Neural paraphrase generation: a syntactic GCN (Chi and Xiang 2021) and ReDecode (Aggarwal et al. 2018).
+
+    python paraphrase.py train --model gcn
+    python paraphrase.py generate runs/gcn-toy "The teacher bought the piano after lunch."
+
+From Python: paraphrase.fit(pairs, model="gcn").generate(["The teacher bought the piano after lunch."], n=3)
+"""
+
+import argparse
+import dataclasses
+import importlib
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from paraphrase_kit.arguments import Parser, device_flag
+from paraphrase_kit.corpus.flags import download_flags, inspect_flags
+from paraphrase_kit.files import UserError, is_out_of_memory, printable, program
+from paraphrase_kit.generate.flags import explain_flags, generate_flags
+from paraphrase_kit.score.flags import compare_flags, evaluate_flags, score_flags
+from paraphrase_kit.settings import Settings, flag_name
+
+
+def train_flags(p: Parser) -> None:
+    p.flag("--out", "the run's folder [runs/MODEL-DATA]", type=Path, metavar="RUN")
+    p.switch("--resume", "go on from the run's last checkpoint")
+    p.flag("--checkpoint-seconds", "save this often between evaluations", type=float, default=120, metavar="S")
+    device_flag(p)
+    add_settings(p)
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    """A flag for each field of Settings. One that isn't given is left out, so that the model and preset can fill it."""
+    groups = {"AB": parser.add_argument_group("settings (a model or preset may change the defaults)"),
+              "A": parser.add_argument_group("rnn and gcn only"),
+              "B": parser.add_argument_group("vae-* and redecode only")}
+    for setting in dataclasses.fields(Settings):
+        if not setting.metadata["help"]:
+            continue
+        default = setting.default
+        kind: dict[str, Any]
+        if isinstance(default, bool):
+            kind = dict(action=argparse.BooleanOptionalAction)
+        elif isinstance(default, tuple):
+            kind = dict(nargs="+", metavar="X")
+            default = " ".join(default)
+        elif setting.metadata["choices"]:
+            kind = dict(type=setting.type, choices=setting.metadata["choices"])
+        else:
+            kind = dict(type=setting.type, metavar="X")
+        help = setting.metadata["help"]
+        if default != "":
+            help += f" [{default}]"
+        group = groups[setting.metadata["paper"]]
+        group.add_argument(flag_name(setting.name), dest=setting.name, default=argparse.SUPPRESS, help=help, **kind)
+
+
+def reproduce_flags(p: Parser) -> None:
+    p.flag("experiment", "see docs/results.md",
+           choices=["arms", "gcn", "syntax", "memory", "best", "quick", "redecode", "converged", "refine"])
+    p.flag("--data", "Quora's pairs", default="quora", metavar="PATH")
+    p.flag("--coco", "MSCOCO's captions", default="coco", metavar="PATH")
+    p.flag("--paranmt", "ParaNMT's pairs; without them its rows aren't run", metavar="PATH")
+    p.flag("--glove", "word vectors", default="glove", metavar="FILE")
+    p.flag("--seeds", "for arms, gcn and syntax [42 to 46]; the others use the first", nargs="+", type=int, metavar="N")
+    p.flag("--only", "train only the runs whose names match, such as '*50k*'", nargs="+", default=[], metavar="PATTERN")
+    p.flag("--epochs", "at most this many for each run, for a quick trial", type=int, metavar="N")
+    p.flag("--out", "the folder for the runs", type=Path, default=Path("runs"), metavar="DIR")
+    p.flag("--results", "the folder for records, tables and figures [OUT/results]", type=Path, metavar="DIR")
+    p.switch("--dry-run", "list what is missing and the time it needs, and train nothing")
+    device_flag(p)
+
+
+class Command(NamedTuple):
+    help: str
+    add_flags: Callable[[Parser], None]
+    module: str  # it has a function of the command's name, whose parameters are the flags
+
+
+COMMANDS = {
+    "train": Command("train a model, then score it on the test set", train_flags, "api"),
+    "generate": Command("paraphrase sentences: the arguments, a file, or standard input", generate_flags,
+                        "generate.commands"),
+    "evaluate": Command("score a run beside the baseline that copies its input", evaluate_flags, "score.commands"),
+    "score": Command("score any system's output files", score_flags, "score.texts"),
+    "inspect": Command("show how a corpus is read, or export its splits", inspect_flags, "corpus.commands"),
+    "explain": Command("draw the tree, gates, drafts and attention for a sentence, as one HTML page", explain_flags,
+                       "generate.commands"),
+    "compare": Command("set runs side by side, as in Table 1 of paper A", compare_flags, "score.commands"),
+    "reproduce": Command("train what an experiment lacks, then write its tables", reproduce_flags, "study.experiments"),
+    "download": Command("fetch a corpus, word vectors, WordNet or the parser into the cache", download_flags,
+                        "corpus.commands"),
+}
+
+
+def parse_arguments(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    top = Parser(prog=program(), description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    subparsers = top.add_subparsers(required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        parser = subparsers.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
+        command.add_flags(parser)
+        if argv and argv[0] == name:
+            return name, vars(parser.parse_intermixed_args(argv[1:]))  # so that flags may stand between sentences
+    top.parse_args(argv)
+    top.error("the command must come first")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    name, options = parse_arguments(sys.argv[1:] if argv is None else argv)
+    try:
+        module = importlib.import_module(f"paraphrase_kit.{COMMANDS[name].module}")  # only now, as it may load torch
+        getattr(module, name)(**options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`. Python flushes once more on its way out, so give it somewhere to write
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, OSError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        cure = "lower --hidden, --embedding or --batch-size" if name == "train" else "ask for less at a time"
+        print(f"error: memory ran out. Free some, or {cure}.", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        cure = " The same command with --resume goes on from the last checkpoint." if name == "train" else ""
+        print(f"\nInterrupted.{cure}", file=sys.stderr)
+        return 130
+    return 0

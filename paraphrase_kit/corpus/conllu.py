@@ -1,0 +1,130 @@
+"""Trees of one's own, in CoNLL-U: https://universaldependencies.org/format.html"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from data import Sentence
+from paraphrase_kit.files import MAX_SENTENCE, UserError, clean, read_lines
+
+Block = list[tuple[int, str]]  # a sentence's lines, each with its number
+CONLLU_COMMENT = re.compile(r"#\s*(text|sent_id)\s*=")
+CONLLU_WORD = re.compile(r"(1|1-[0-9]+|0\.1)(\t[^\t]*){5}\t([0-9]+|_)(\t[^\t]*){3}")  # a sentence's first word line
+
+
+class Word(NamedTuple):
+    line: int
+    form: str
+    head: str  # as written: the head's ID, which counts from 1, or 0 for a root
+    label: str
+
+
+def is_conllu(path: str | Path) -> bool:
+    """Does the file hold CoNLL-U? A pipe can be read only once, so it counts as not: use `peek_conllu` on its lines."""
+    return Path(path).is_file() and peek_conllu(read_lines(path, limit=10**9, quiet=True))[0]
+
+
+def peek_conllu(lines: Iterable[str]) -> tuple[bool, Iterator[str]]:
+    """Whether the lines are CoNLL-U, and all of them again. It reads up to the first that isn't blank or a comment."""
+    lines = iter(lines)
+    seen = []
+    found = False
+    for line in lines:
+        seen.append(line)
+        found = bool(CONLLU_COMMENT.match(line) or CONLLU_WORD.fullmatch(line.strip()))
+        if found or (line.strip() and not line.startswith("#")):
+            break
+    return found, chain(seen, lines)
+
+
+def read_conllu(path: str | Path) -> Iterator[tuple[str, Sentence]]:
+    """Stream each sentence's text and tree. `-` is standard input."""
+    return conllu_sentences(read_lines(path), str(path))
+
+
+def conllu_sentences(lines: Iterable[str], name: str) -> Iterator[tuple[str, Sentence]]:
+    """Like `read_conllu`, from lines. Errors call them `name`."""
+    for block in conllu_blocks(lines):
+        yield conllu_sentence(block, name)
+
+
+def conllu_blocks(lines: Iterable[str]) -> Iterator[Block]:
+    """A blank line ends a sentence. Remarks that stand alone, like a title, are no sentence."""
+    block: Block = []
+    for number, line in enumerate(chain(lines, [""]), 1):
+        if line.strip():
+            block.append((number, line.strip()))
+            continue
+        if any(not text.startswith("#") or CONLLU_COMMENT.match(text) for _, text in block):
+            yield block
+        block = []
+
+
+def conllu_sentence(block: Block, name: str) -> tuple[str, Sentence]:
+    """The tree is over syntactic words: `do` and `n't`, but neither the multiword token `don't` nor an empty node."""
+    stated = ""  # the text that a comment gives
+    rebuilt = ""  # the text that the tokens spell
+    spelled = 0  # the last word that `rebuilt` covers
+    spelled_on = 0  # the line of the token that covers it
+    words: list[Word] = []
+    for number, line in block:
+        if line.startswith("#"):
+            key, _, value = line[1:].partition("=")
+            if key.strip() == "text":
+                stated = value
+            continue
+        cells = line.split("\t")
+        if len(cells) != 10 or not all(map(clean, cells)):
+            raise UserError(f"{name}, line {number}: a CoNLL-U word has 10 fields with tabs between them, "
+                            "and _ in a field that is empty.")
+        word_id, form, _, _, _, _, head, label, _, misc = cells
+        if re.fullmatch(rf"{len(words)}\.[0-9]+", word_id):  # an empty node, which only the enhanced graph has
+            continue
+        expected = len(words) + 1
+        multiword = re.fullmatch(rf"{expected}-([0-9]{{1,9}})", word_id)
+        if word_id == str(expected):
+            words.append(Word(number, clean(form), head, label))
+            last = expected
+        elif multiword and spelled < expected < int(multiword[1]):
+            last = int(multiword[1])
+        else:
+            raise UserError(f"{name}, line {number}: expected the ID {expected}, not {word_id[:20]}. "
+                            "IDs count from 1, and a blank line ends each sentence.")
+        if last > spelled:
+            rebuilt += form if "SpaceAfter=No" in misc.split("|") else form + " "
+            spelled = last
+            spelled_on = number
+    if spelled > len(words):
+        raise UserError(f"{name}, line {spelled_on}: this token runs to word {spelled}, "
+                        f"but the sentence has {len(words)}.")
+    first_line = block[0][0]
+    if not words:
+        raise UserError(f"{name}, line {first_line}: this sentence has no words. They follow with no blank line.")
+    text = clean(stated) or clean(rebuilt)
+    if max(len(text), len(rebuilt.strip())) > MAX_SENTENCE:
+        raise UserError(f"{name}, line {first_line}: a sentence is over the limit of {MAX_SENTENCE:,} characters. "
+                        "Split or remove it.")
+    return text, Sentence([word.form for word in words], head_positions(words, name), [word.label for word in words])
+
+
+def head_positions(words: list[Word], name: str) -> list[int]:
+    """The heads as `Sentence` has them, once it is sure that each word's heads lead up to a root."""
+    ids = {str(number): number for number in range(len(words) + 1)}
+    for word in words:
+        if word.head not in ids:
+            raise UserError(f"{name}, line {word.line}: the head {word.head[:20]} is out of range. "
+                            f"It must be a word from 1 to {len(words)}, or 0 for the root.")
+    head_of = {number: ids[word.head] for number, word in enumerate(words, 1)}
+    rooted = {0}
+    for number in head_of:
+        climbed = set()
+        while number not in rooted:
+            if number in climbed:
+                raise UserError(f"{name}, line {words[number - 1].line}: the heads form a cycle through word {number}. "
+                                "In a tree they lead up to the root, whose head is 0.")
+            climbed.add(number)
+            number = head_of[number]
+        rooted |= climbed
+    return [(head or number) - 1 for number, head in head_of.items()]  # a root is its own head

@@ -1,0 +1,142 @@
+"""Corpora, word vectors, WordNet and the parser, fetched into the cache. Only a whole and valid file gets in."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from paraphrase_kit.files import UserError, cache_folder, note, rename, temporary_name
+
+PARSER = "en_core_web_sm"
+CONDA_PARSER = "spacy-model-en_core_web_sm=3.8"
+RETRIES = 3
+BACKOFF = 0.5  # seconds, doubled with each retry
+
+
+class Download(NamedTuple):
+    url: str
+    terms: str
+    sha256: str = ""
+    least_bytes: int = 0  # a shorter file was cut short
+    instead: str = ""  # what else to try if the address fails
+
+
+DOWNLOADS = {
+    "quora": Download("http://qim.fs.quoracdn.net/quora_duplicate_questions.tsv",
+                      "Quora Question Pairs: non-commercial use, under Quora's terms of service",
+                      "b3350dbb1d98db1f5abca85d736ba514bf4da253fae53939303d79fe921ec7c8",
+                      instead="Or use GLUE's copy, which has nearly the same pairs: unpack "
+                              "https://dl.fbaipublicfiles.com/glue/data/QQP-clean.zip and give --data QQP/train.tsv"),
+    "coco": Download("http://images.cocodataset.org/annotations/annotations_trainval2014.zip",
+                     "MSCOCO captions, by the COCO Consortium: CC BY 4.0",
+                     "031296bbc80c45a1d1f76bf9a90ead27e94e99ec629208449507a4917a3bf009"),
+    "glove": Download("https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d/"
+                      "glove.6B.zip",
+                      "GloVe, by Pennington, Socher and Manning: PDDL 1.0",
+                      "6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837"),
+    "wordnet": Download("https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/wordnet.zip",
+                        "WordNet 3.0, by Princeton University: the WordNet licence",
+                        "cbda5ea6eef7f36a97a43d4a75f85e07fccbb4f23657d27b4ccbc93e2646ab59"),
+    "parser": Download("https://github.com/explosion/spacy-models/releases/download/en_core_web_sm-3.8.0/"
+                       "en_core_web_sm-3.8.0-py3-none-any.whl",
+                       "spaCy's en_core_web_sm, by Explosion: MIT licence",
+                       "1932429db727d4bff3deed6b34cfc05df17794f4a52eeb26cf8928f7c1a0fb85"),
+}
+
+
+def fetch(name: str) -> Path:
+    """The named file's place in the cache, after downloading it if it isn't there."""
+    download = DOWNLOADS[name]
+    path = cache_folder() / download.url.rsplit("/", 1)[1]
+    if path.exists() and (path.suffix == ".tsv" or zipfile.is_zipfile(path)):
+        return path
+    note(f"Fetching {download.url}\n{download.terms}")
+    partial = temporary_name(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        size = transfer(download.url, partial, name)
+        verify(partial, download, size)
+        rename(partial, path)
+    except (OSError, ValueError) as error:  # the errors of requests are among these
+        message = f"can't fetch {name} ({error}).\nGet {download.url} by hand and save it as {path}\n{download.instead}"
+        raise UserError(message.rstrip()) from error
+    finally:
+        partial.unlink(missing_ok=True)
+    return path
+
+
+def transfer(url: str, path: Path, name: str) -> int:
+    """Save what the server sends. Return the size that it stated, or 0."""
+    import requests
+    from requests.adapters import HTTPAdapter, Retry
+    retry = Retry(RETRIES, backoff_factor=BACKOFF, status_forcelist=[429, 500, 502, 503, 504],
+                  respect_retry_after_header=False)
+    with requests.Session() as session:
+        for scheme in "http://", "https://":
+            session.mount(scheme, HTTPAdapter(max_retries=retry))
+        with session.get(url, stream=True, timeout=30) as response, path.open("wb") as file:
+            response.raise_for_status()
+            size = int(response.headers.get("Content-Length", 0))
+            with tqdm(total=size or None, desc=name, unit="B", unit_scale=True, leave=False, disable=None) as bar:
+                for block in response.iter_content(2**20):
+                    bar.update(file.write(block))
+    return size
+
+
+def verify(path: Path, download: Download, size: int) -> None:
+    with path.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    if found == download.sha256:
+        return
+    if path.stat().st_size < max(size, download.least_bytes):
+        raise ValueError("the transfer was cut short")
+    if download.sha256:
+        raise ValueError(f"the server sent another file: its SHA-256 isn't {download.sha256}")
+
+
+def fetch_parser() -> Path:
+    """The folder of spaCy's English pipeline in the cache: from spaCy's release, or else from conda-forge."""
+    path = cache_folder() / PARSER
+    if path.exists():
+        return path
+    note(f"spaCy's {PARSER} isn't installed. Fetching it into {path}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        for prefix in parser_sources(Path(scratch)):
+            for config in prefix.rglob(f"{PARSER}-*/config.cfg"):
+                try:
+                    rename(config.parent, path)
+                except OSError:
+                    if not path.exists():  # else another process was first
+                        raise
+                return path
+    raise UserError(f"can't fetch {PARSER} from spaCy's release or from conda-forge.\n"
+                    f"Install it with: {sys.executable} -m spacy download {PARSER}")
+
+
+def parser_sources(scratch: Path) -> Iterator[Path]:
+    """Unpack the parser from one source after another, for as long as the caller asks."""
+    try:
+        with zipfile.ZipFile(fetch("parser")) as wheel:
+            wheel.extractall(scratch / "wheel")
+        yield scratch / "wheel"
+    except UserError as error:
+        note(str(error).splitlines()[0])
+    for i, name in enumerate(["micromamba", "mamba", os.environ.get("CONDA_EXE", "conda")]):
+        client = shutil.which(name)
+        if client is None:
+            continue
+        note(f"Trying conda-forge with {Path(client).name}")
+        prefix = scratch / str(i)
+        command = [client, "create", "--yes", "--no-deps", "--override-channels", "-c", "conda-forge",
+                   "-p", str(prefix), CONDA_PARSER]
+        if subprocess.run(command, capture_output=True).returncode == 0:
+            yield prefix

@@ -1,0 +1,104 @@
+"""Pairs of text to pairs of sentences, as a model sees them."""
+
+import random
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from data import Sentence
+from paraphrase_kit.corpus.parsing import parse
+from paraphrase_kit.corpus.readers import Pair
+from paraphrase_kit.files import UserError
+from paraphrase_kit.settings import Settings
+
+STREAM = 50_000  # pairs that are held as Python objects at a time
+
+
+class Example(NamedTuple):
+    pair: Pair
+    source: Sentence
+    target: Sentence
+
+
+def parse_all(pairs: Sequence[Pair], settings: Settings) -> list[Example]:
+    """Each pair's tokens, and its source's tree if the model reads one."""
+    sources = parse_sources(pairs, settings)
+    targets = tokenise([pair.target for pair in pairs], settings)
+    examples = []
+    for pair, source, target in zip(pairs, sources, targets, strict=True):
+        examples.append(Example(pair, view(source, settings), view(target, settings)))
+    return examples
+
+
+def parse_sources(pairs: Sequence[Pair], settings: Settings) -> list[Sentence]:
+    """The trees that came with the pairs, or else spaCy's."""
+    given = [pair.tree for pair in pairs if pair.tree]
+    if len(given) == len(pairs):
+        return given
+    if settings.given_trees:
+        raise UserError("this run reads given trees, and these pairs have none. Give them as SOURCES.conllu "
+                        "TARGETS.txt. A new run can parse them instead, if you name a --parser.")
+    return parse([pair.source for pair in pairs], settings.parser, settings.needs_trees)
+
+
+def tokenise(texts: Sequence[str], settings: Settings) -> list[Sentence]:
+    if settings.given_trees:  # then there is no spaCy model
+        return [Sentence(text.split()) for text in texts]
+    return parse(texts, settings.parser, trees=False)
+
+
+def view(sentence: Sentence, settings: Settings) -> Sentence:
+    """Paper B drops punctuation, and the tree with it. Paper A keeps both."""
+    if not settings.punctuation:
+        return Sentence(without_punctuation(sentence.tokens))
+    if settings.edges == "shuffled" and sentence.heads:
+        return shuffle_tree(sentence)
+    if settings.edges == "none":
+        return Sentence(sentence.tokens)
+    return sentence
+
+
+def without_punctuation(tokens: Sequence[str]) -> list[str]:
+    return [token for token in tokens if not is_punctuation(token)]
+
+
+def is_punctuation(token: str) -> bool:
+    return all(unicodedata.category(character).startswith("P") for character in token)
+
+
+def shuffle_tree(sentence: Sentence) -> Sentence:
+    """Our control: the same tree, labels and all, laid over a fixed random permutation of the words."""
+    nodes = list(range(len(sentence.tokens)))  # word j plays the part of node nodes[j]
+    random.Random(" ".join(sentence.tokens)).shuffle(nodes)
+    heads = [nodes.index(sentence.heads[node]) for node in nodes]
+    labels = [sentence.labels[node] for node in nodes]
+    return Sentence(sentence.tokens, heads, labels)
+
+
+def prepare(pairs: Sequence[Pair], settings: Settings, dropped: Counter[str], limit: int = 0) -> Iterator[Example]:
+    """Parse pairs and yield the first `limit` (or all) that fit. A long pair is counted in `dropped`, never cut."""
+    wanted = limit or len(pairs)
+    start = 0
+    while wanted and start < len(pairs):
+        chunk = pairs[start:start + min(wanted, STREAM)]
+        start += len(chunk)
+        for example in parse_all(chunk, settings):
+            lengths = len(example.source.tokens), len(example.target.tokens)
+            if max(lengths) > settings.max_length:
+                dropped[f"a side of over {settings.max_length} tokens"] += 1
+            elif min(lengths) == 0:
+                dropped["a side with only punctuation"] += 1
+            else:
+                wanted -= 1
+                yield example
+
+
+def prepare_training(pairs: Sequence[Pair], settings: Settings, dropped: Counter[str]) -> Iterator[Example]:
+    """The training examples. A paraphrase holds in both directions, so --both-ways adds each pair turned round."""
+    turned = []
+    for example in prepare(pairs, settings, dropped, settings.train_size):
+        yield example
+        if settings.both_ways:
+            turned.append(Pair(example.pair.target, example.pair.source))
+    yield from prepare(turned, settings, dropped)

@@ -1,0 +1,135 @@
+"""Looking inside a model as it decodes one sentence.
+
+Shapes: J source words, I words written (the end mark included), V words in the vocabulary, Z size of z.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from data import BOS, EOS, MARKS, Sentence, Source, make_source
+from gcn import Encoder, SyntacticGCN, by_label
+from paraphrase_kit.generate import page
+from paraphrase_kit.models.search import GREEDY, search
+from paraphrase_kit.models.system import Output, System, as_hypothesis
+from redecode import ReDecode
+
+DRAWS = 8       # of z, on the page of `explain`
+RUNNERS_UP = 3  # beside each word there
+
+
+class Trace(NamedTuple):
+    """What a model computes as it decodes one sentence greedily. The tensors are on the CPU."""
+    text: str                    # the paraphrase
+    tokens: list[str]            # the J source tokens
+    heads: Tensor                # (J,) each token's head, and a root's own position. Empty if no tree is read
+    labels: list[str]            # the label of the arc from that head
+    adjacency: Tensor            # (J, J) 1 at [u, v] if token u is the head of token v
+    gates: list[Tensor]          # for each of our GCN layers (J, 2): each token's arc, downwards and upwards
+    drafts: list[list[str]]      # for each decoder its I tokens
+    attention: list[Tensor]      # for each decoder (I, J). A later decoder's columns are the draft before
+    probabilities: list[Tensor]  # for each decoder (I, len(words))
+    words: list[str]             # the vocabulary, and after it the source's tokens if the model can copy
+    z: Tensor | None             # (Z,) in paper B's models
+    chosen: list[Tensor]         # for each decoder (I,): the column of `probabilities` that it took at each step
+
+
+@torch.no_grad()
+def trace(system: System, sentence: Sentence, write: Callable[[Output], str]) -> Trace:
+    model = system.model
+    source = make_source([sentence], system.vocabulary).to(system.device)
+    states, drafts = system.begin(source)
+    (last,), = search(model.step, states[-1], 1, system.device, system.settings.max_length, system.avoiding_unk(GREEDY))
+    chain = [as_hypothesis(draft, 0) for draft in drafts] + [last]
+    output = system.spell(chain, sentence, replace_unk=True)
+
+    gates = []
+    z = None
+    probabilities = []
+    if isinstance(model, ReDecode):
+        z = states[0].z[0].cpu()
+        for k, draft in enumerate(drafts):  # each goes over its draft again
+            previous = F.pad(draft.words[:, :-1], (1, 0), value=BOS)
+            features, _, _ = model.decoders[k](model.embed(previous), states[k])
+            probabilities.append(model.decoders[k].output(features[0]).softmax(-1).cpu())
+    else:
+        gates = gates_of(model.encoder, source)
+    probabilities.append(last_probabilities(system, states[-1], last.words))
+
+    words = [word.lower() for word in system.vocabulary.words]
+    if system.settings.copy:
+        words += sentence.words
+    tokens, chosen = [], []
+    for written, hypothesis, p in zip(output.drafts, chain, probabilities, strict=True):
+        I = len(p)  # a draft that was cut off at the greatest length has no end mark
+        tokens.append([*written, MARKS[EOS]][:I])
+        chosen.append(torch.tensor([*hypothesis.words, EOS][:I]))
+    return Trace(text=write(output),
+                 tokens=list(sentence.tokens),
+                 heads=torch.tensor(list(sentence.heads), dtype=torch.long),
+                 labels=list(sentence.labels),
+                 adjacency=source.adjacency[0].cpu(),
+                 gates=gates,
+                 drafts=tokens,
+                 attention=output.attention,
+                 probabilities=probabilities,
+                 words=words,
+                 z=z,
+                 chosen=chosen)
+
+
+def last_probabilities(system: System, state: Any, words: list[int]) -> Tensor:
+    """The last decoder's softmax vectors (I, V), as it goes over a sentence that it wrote."""
+    steps = []
+    for word in [BOS, *words]:
+        log_p, _, state = system.model.step(state, torch.tensor([word], device=system.device))
+        steps.append(log_p[0].exp())
+    return torch.stack(steps).cpu()
+
+
+def gates_of(encoder: Encoder, source: Source) -> list[Tensor]:
+    """Eq. 4 in each of our layers: how open the arc into each word is, downwards and upwards. (J, 2)"""
+    found = []
+
+    def look(layer: SyntacticGCN, inputs: tuple[Tensor, Tensor, Tensor]) -> None:
+        h, A, labels = inputs
+        mapped = torch.stack([by_label(layer.down, A.mT @ h, labels), by_label(layer.up, h, labels)], 2)
+        mapped[..., :h.shape[-1]] = 1  # the message of a vector of ones is its gate
+        found.append(layer.message(mapped)[0, :, :, 0].cpu())
+
+    hooks = [layer.register_forward_pre_hook(look) for layer in encoder.gcn if isinstance(layer, SyntacticGCN)]
+    encoder(source)
+    for hook in hooks:
+        hook.remove()
+    return found
+
+
+def explain(system: System, text: str, trace: Trace) -> page.Page:
+    source = Sentence(trace.tokens, trace.heads.tolist(), trace.labels)
+    title = system.settings.model
+    if system.settings.synthetic:
+        title += ", trained on synthetic data"
+    draws = []
+    if trace.z is not None:
+        generator = torch.Generator(system.device).manual_seed(0)
+        decoded = system.decode([source] * DRAWS, sample_z=True, replace_unk=True, generator=generator)
+        draws = [outputs[0].tokens for outputs in decoded]
+    return page.explanation(title, text or " ".join(trace.tokens), trace.text, source,
+                            gates=[layer.tolist() for layer in trace.gates],
+                            drafts=trace.drafts,
+                            attention=[attention.tolist() for attention in trace.attention],
+                            choices=[choices(trace, k) for k in range(len(trace.drafts))],
+                            draws=draws)
+
+
+def choices(trace: Trace, k: int) -> page.Choices:
+    """For each step of decoder k: the word that it took, and then the likeliest others, with their probabilities."""
+    steps = []
+    for p, chosen in zip(trace.probabilities[k], trace.chosen[k].tolist(), strict=True):
+        likeliest = p.argsort(descending=True)[:RUNNERS_UP + 1].tolist()
+        others = [word for word in likeliest if word != chosen][:RUNNERS_UP]
+        steps.append([(trace.words[word], p[word].item()) for word in [chosen, *others]])
+    return steps

@@ -1,0 +1,101 @@
+"""A model with its vocabulary and settings: tokens in, tokens out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data import EOS, PAD, UNK, Sentence, Source, Vocabulary, make_source, pieces
+from paraphrase_kit.files import progress
+from paraphrase_kit.models.build import build_model
+from paraphrase_kit.models.parts import Parts
+from paraphrase_kit.models.search import GREEDY, Hypothesis, Search, search
+from paraphrase_kit.settings import Settings
+from redecode import Draft, ReDecode
+
+ROWS = 512        # hypotheses searched together
+MAX_TOKENS = 200  # in a source
+
+
+class Output(NamedTuple):
+    drafts: list[list[str]]  # each decoder's tokens, in lower case
+    attention: list[Tensor]  # each decoder's attention on what it reads: the source, or the draft before
+    score: float
+
+    @property
+    def tokens(self) -> list[str]:
+        return self.drafts[-1]
+
+
+class System:
+    def __init__(self, settings: Settings, vocabulary: Vocabulary, device: torch.device, parts: Parts) -> None:
+        self.settings = settings
+        self.vocabulary = vocabulary
+        self.device = device
+        self.model = build_model(settings, vocabulary, parts).to(device).eval()
+
+    @torch.no_grad()
+    def decode(self, sources: Sequence[Sentence], how: Search = GREEDY, sample_z: bool = False,
+               replace_unk: bool = False, generator: torch.Generator | None = None) -> list[list[Output]]:
+        """Each source's outputs, best first. The default is the papers' greedy decoding."""
+        if replace_unk:
+            how = self.avoiding_unk(how)
+        results: list[list[Output]] = [[] for _ in sources]
+        for rows in progress(search_batches(sources, how), "decoding", "batches"):
+            source = make_source([sources[row] for row in rows], self.vocabulary).to(self.device)
+            states, drafts = self.begin(source, sample_z, generator)
+            found = search(self.model.step, states[-1], len(rows), self.device, self.settings.max_length, how,
+                           generator)
+            for b, row in enumerate(rows):
+                earlier = [as_hypothesis(draft, b) for draft in drafts]
+                results[row] = [self.spell([*earlier, last], sources[row], replace_unk) for last in found[b]]
+        return results
+
+    def begin(self, source: Source, sample_z: bool = False,
+              generator: torch.Generator | None = None) -> tuple[list[Any], list[Draft]]:
+        """Each decoder's first state, and the drafts of all but the last."""
+        model = self.model
+        if isinstance(model, ReDecode):
+            return model.run_chain(source, model.first_state(source, sample_z, generator), model.free_draft)
+        return [model.start(source)], []
+
+    def avoiding_unk(self, how: Search) -> Search:
+        """A model that copies has better words than <unk>, and one without attention has none to put in its place."""
+        if self.settings.copy or not self.settings.attention:
+            return replace(how, banned=(*how.banned, UNK))
+        return how
+
+    def spell(self, chain: list[Hypothesis], source: Sentence, replace_unk: bool) -> Output:
+        """Ids to words. An <unk> can give way to the word that the decoder attended to most, in what it was reading."""
+        V = len(self.vocabulary)
+        drafts = []
+        read = source.words
+        for hypothesis in chain:
+            tokens = []
+            for i, word in enumerate(hypothesis.words):
+                if word >= V:  # it was copied
+                    tokens.append(read[word - V])
+                elif word == UNK and replace_unk:
+                    tokens.append(read[int(hypothesis.attention[i, :len(read)].argmax())])
+                else:
+                    tokens.append(self.vocabulary.words[word].lower())
+            drafts.append(tokens)
+            read = tokens or read[:1]
+        return Output(drafts, [hypothesis.attention for hypothesis in chain], chain[-1].score)
+
+
+def search_batches(sources: Sequence[Sentence], how: Search) -> list[np.ndarray]:
+    """The rows to search together, by length. A source that is empty or over the limit gets no output."""
+    lengths = np.array([len(source.tokens) for source in sources], int)
+    order = lengths.argsort(kind="stable")
+    fits = (lengths[order] > 0) & (lengths[order] <= MAX_TOKENS)
+    return pieces(order[fits], max(ROWS // how.beam, 1))
+
+
+def as_hypothesis(draft: Draft, b: int) -> Hypothesis:
+    """An earlier decoder's draft of sentence b, in the form that the search gives the last one's."""
+    words = [word for word in draft.words[b].tolist() if word not in (PAD, EOS)]
+    return Hypothesis(words, 0, draft.attention[b].cpu())

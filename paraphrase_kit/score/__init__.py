@@ -1,0 +1,1 @@
+"""Scoring runs and output files, and the tables of their scores."""

@@ -1,0 +1,1 @@
+"""The published results: their runs, their records and their tables."""

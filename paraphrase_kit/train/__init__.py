@@ -1,0 +1,1 @@
+"""The training loop with a development set, and the run folder."""

@@ -1,0 +1,196 @@
+"""Carry out a plan: prepare the data, make the first weights or restore the last, and hand over to the trainer."""
+
+import hashlib
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from data import MARKS, Vocabulary
+from paraphrase_kit.corpus.compact import Sentences
+from paraphrase_kit.corpus.examples import Example, parse_sources, prepare, prepare_training
+from paraphrase_kit.corpus.readers import Pair
+from paraphrase_kit.corpus.splits import digest, read_splits
+from paraphrase_kit.corpus.wordvectors import read_vectors
+from paraphrase_kit.files import UserError, note, wording
+from paraphrase_kit.models.parts import Parts, names
+from paraphrase_kit.models.system import System
+from paraphrase_kit.settings import Settings
+from paraphrase_kit.train import machine, runfolder
+from paraphrase_kit.train.machine import RANK, WORLD
+from paraphrase_kit.train.plan import Plan
+from paraphrase_kit.train.trainer import Trainer
+
+
+class Prepared(NamedTuple):
+    """A corpus, split and parsed."""
+    sources: Sentences                  # to train on
+    targets: Sentences
+    seen: set[int]                      # a hash of each training source
+    held_out: dict[str, list[Example]]  # "dev" and "test"
+    sizes: dict[str, int]
+    fingerprints: dict[str, str]
+
+
+def launch(plan: Plan, device: torch.device, checkpoint_seconds: float, parts: Parts) -> None:
+    """Train the run, or what is left of it."""
+    run, settings, saved = plan
+    with runfolder.held(run) if RANK == 0 else nullcontext():  # the other processes write nothing
+        if RANK == 0 and not saved:
+            runfolder.write_plan(run, settings, parts)
+        earlier = runfolder.load(Path(settings.start_from), "cpu", parts) if settings.start_from and not saved else None
+        prepared = prepare_corpus(plan)
+        if saved:
+            system = System(settings, runfolder.read_vocabulary(run), device, parts)
+        elif earlier:
+            system = grown(earlier, settings, prepared, device, parts)
+            prepared.seen.update(runfolder.read_seen(Path(settings.start_from)))
+        else:
+            system = first_weights(settings, prepared, device, parts)
+
+        trainer = Trainer(system, prepared.sources, prepared.targets)
+        if saved:
+            trainer.restore(run)
+            if trainer.is_over() and (run / "scores.json").exists():
+                note(f"{run} is finished, and is left as it is. To train anew, as after a change to the model's code, "
+                     "choose another --out or delete that folder.")
+                return
+            note(f"Resuming {run} from step {trainer.progress.step}.")
+            trainer.write_log(run)
+        elif RANK == 0:
+            with torch.no_grad():  # a part that doesn't fit fails here, and leaves no run behind
+                system.model(trainer.batch(range(min(3, len(prepared.sources)))))
+            fill_folder(run, system, prepared)
+            trainer.save(run)
+        info = announce(run, system, prepared, parts)
+        if RANK == 0:
+            runfolder.write_run(run, info)
+        trainer.fit(run, prepared.held_out["dev"], checkpoint_seconds)
+
+
+# The data
+
+def prepare_corpus(plan: Plan) -> Prepared:
+    if RANK > 0:
+        machine.wait_for_all_processes()  # until process 0 has filled the cache
+    splits = read_splits(plan.settings)
+    if plan.saved:
+        changed = [name for name in splits if fingerprint(splits[name]) != plan.saved["fingerprints"][name]]
+        if changed:
+            raise UserError(f"{plan.run} was trained on other data: its {' and '.join(changed)} pairs differ. "
+                            "Give it the same --data.")
+    prepared = prepare_splits(splits, plan.settings)
+    if RANK == 0:
+        machine.wait_for_all_processes()
+    return prepared
+
+
+def fingerprint(pairs: list[Pair]) -> str:
+    checksum = hashlib.sha256()
+    for pair in pairs:
+        checksum.update(f"{pair.source}\t{pair.target}\n".encode())
+        if pair.tree:
+            checksum.update(repr(tuple(pair.tree)).encode())
+    return checksum.hexdigest()[:16]
+
+
+def prepare_splits(splits: dict[str, list[Pair]], settings: Settings) -> Prepared:
+    """Parse the pairs, and say what was dropped."""
+    dropped: Counter[str] = Counter()
+    sources = Sentences()
+    targets = Sentences()
+    seen = set()
+    for example in prepare_training(splits["train"], settings, dropped):
+        sources.append(example.source)
+        targets.append(example.target)
+        seen.add(digest(wording(example.pair.source)))
+    held_out = {name: list(prepare(splits[name], settings, dropped)) for name in ("dev", "test")}
+    for reason, count in dropped.items():
+        note(f"  skipped {count:,}: {reason}")
+    for name, pairs in ({"train": seen} | held_out).items():
+        if not pairs:
+            raise UserError(f"no {name} pair is left. Give more pairs, or raise --max-length from "
+                            f"{settings.max_length}.")
+
+    directions = 2 if settings.both_ways else 1
+    sizes = dict(train=len(sources) // directions, dev=len(held_out["dev"]), test=len(held_out["test"]))
+    if sizes["train"] < settings.train_size:
+        note(f"Only {sizes['train']:,} training pairs are there, fewer than --train-size {settings.train_size}.")
+    fingerprints = {name: fingerprint(pairs) for name, pairs in splits.items()}
+    return Prepared(sources, targets, seen, held_out, sizes, fingerprints)
+
+
+def vocabulary_of(prepared: Prepared, settings: Settings) -> Vocabulary:
+    return Vocabulary.build(chain(prepared.sources, prepared.targets), settings.min_count, settings.vocab_size)
+
+
+# The first weights
+
+def first_weights(settings: Settings, prepared: Prepared, device: torch.device, parts: Parts) -> System:
+    vocabulary = vocabulary_of(prepared, settings)
+    if not vocabulary.index:
+        raise UserError(f"no word is seen {settings.min_count} times in training. "
+                        "Give more pairs, or lower --min-count.")
+    vectors = read_vectors(settings.glove, vocabulary.index, settings.embedding) if settings.glove else {}
+    if vectors:
+        note(f"GloVe covers {len(vectors):,} of {len(vocabulary) - len(MARKS):,} words "
+             f"({len(vectors) / len(vocabulary.index):.1%}). "
+             f"The vectors are {'frozen' if settings.paper == 'B' else 'trained on'}.")
+    elif settings.paper == "B" or settings.preset == "best":
+        note("No --glove is given, so the embeddings are trained from a random start.")
+    machine.seed(settings.seed, device)
+    system = System(settings, vocabulary, device, parts)
+    for name, weight in system.model.state_dict().items():
+        if vectors and name.endswith("embed.weight"):
+            weight[list(vectors)] = torch.from_numpy(np.stack(list(vectors.values()))).to(device)
+    return system
+
+
+def grown(earlier: System, settings: Settings, prepared: Prepared, device: torch.device, parts: Parts) -> System:
+    """For --from: the earlier model, with fresh weights for the words and labels that are new to it."""
+    old = earlier.vocabulary
+    found = vocabulary_of(prepared, settings)
+    new_words = [found.words[i] for word, i in found.index.items() if word not in old.index]
+    new_labels = [label for label in found.labels if label not in old.labels]
+    if "gcn" in parts:  # we can't know where a layer of one's own keeps its labels
+        new_labels = []
+    note(f"Starting from {settings.start_from}, with {len(new_words):,} new words.")
+    machine.seed(settings.seed, device)
+    system = System(settings, Vocabulary(old.words + new_words, old.labels + new_labels), device, parts)
+    weights = system.model.state_dict()
+    for name, weight in earlier.model.state_dict().items():
+        corner = tuple(slice(size) for size in weight.shape)  # new words come last, so the old ones fill a corner
+        weights[name][corner] = weight.to(device)
+    return system
+
+
+# The folder
+
+def fill_folder(run: Path, system: System, prepared: Prepared) -> None:
+    """The files that never change."""
+    settings = system.settings
+    vocabulary = system.vocabulary
+    runfolder.write_json(run / "vocabulary.json", dict(words=vocabulary.words, labels=vocabulary.labels))
+    runfolder.write_json(run / "seen.json", sorted(prepared.seen), None)
+    for name, examples in prepared.held_out.items():
+        pairs = [example.pair for example in examples]
+        has_trees = settings.needs_trees or settings.given_trees
+        runfolder.write_held_out(run, name, pairs, parse_sources(pairs, settings) if has_trees else [])
+    runfolder.write_checksums(run)
+
+
+def announce(run: Path, system: System, prepared: Prepared, parts: Parts) -> dict[str, Any]:
+    """Say what is about to train. Returns the same for run.json."""
+    device = system.device.type
+    weights = sum(weight.numel() for weight in system.model.parameters() if weight.requires_grad)
+    sizes = ", ".join(f"{count:,} {name}" for name, count in prepared.sizes.items())
+    note(f"Training {system.settings.model} on {device} into {run}: {len(system.vocabulary):,} words, "
+         f"{weights:,} weights, {sizes} pairs")
+    return dict(format=runfolder.FORMAT, settings=asdict(system.settings), fingerprints=prepared.fingerprints,
+                sizes=prepared.sizes, parts=names(parts), weights=weights, device=device,
+                threads=torch.get_num_threads(), processes=WORLD)

@@ -1,0 +1,259 @@
+"""A run on the disk: one folder that can be moved. docs/runs.md lists its files. Every write is atomic.
+
+A folder is planned, with only planned-run.json to go by, from the moment that training is asked for. It has begun once
+it has its first checkpoint and run.json, and it is finished once it has scores.json.
+"""
+
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import Any
+
+import filelock
+import torch
+from torch import Tensor, nn
+
+from data import Sentence, Vocabulary
+from paraphrase_kit.corpus.conllu import conllu_sentences
+from paraphrase_kit.corpus.readers import Pair
+from paraphrase_kit.files import UserError, atomic, is_out_of_memory, write_text
+from paraphrase_kit.models import parts as own
+from paraphrase_kit.models.parts import Parts
+from paraphrase_kit.models.system import System
+from paraphrase_kit.settings import Settings, typed
+from paraphrase_kit.train.machine import pick_device
+
+FORMAT = 3  # 2 added the names of parts and the held-out trees, and 3 the evidence and the checksums
+BEFORE = dict(gcn_dropout=True, whole_words=False)  # what a setting was, in the formats that lack it
+FIXED_FILES = ["vocabulary.json", "evidence.json", "seen.json", "dev.json", "test.json", "dev.conllu", "test.conllu"]
+
+
+# Beginning a run
+
+def has_begun(run: Path) -> bool:
+    return (run / "run.json").exists()
+
+
+def is_planned(run: Path) -> bool:
+    return (run / "planned-run.json").exists() and not has_begun(run)
+
+
+@contextmanager
+def held(run: Path) -> Iterator[None]:
+    """One process at a time trains a run. If it fails before the run has begun, it leaves nothing behind."""
+    try:
+        lock = filelock.FileLock(run / "train.lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise UserError(f"another process is training {run}. Wait for it, or stop it first. If there is none, "
+                        f"delete {run / 'train.lock'}.") from None
+    try:
+        with lock:
+            for partial in run.glob(".*.partial"):  # what a killed process was writing
+                partial.unlink()
+            yield
+    except Exception:
+        if not has_begun(run):
+            for name in "planned-run.json", "train.lock", "checksums.json", "latest.pt", "log.jsonl", *FIXED_FILES:
+                (run / name).unlink(missing_ok=True)
+            with suppress(OSError):
+                run.rmdir()
+        raise
+
+
+def write_plan(run: Path, settings: Settings, parts: Parts) -> None:
+    if has_begun(run):
+        raise UserError(f"another process has just made the run {run}. Choose another --out.")
+    plan = dict(format=FORMAT, settings=asdict(settings), parts=own.names(parts))
+    write_json(run / "planned-run.json", plan)
+
+
+def write_run(run: Path, info: dict[str, Any]) -> None:
+    write_json(run / "run.json", info)
+    (run / "planned-run.json").unlink(missing_ok=True)
+
+
+def write_checksums(run: Path) -> None:
+    write_json(run / "checksums.json", {name: checksum(run / name) for name in FIXED_FILES if (run / name).exists()})
+
+
+def write_held_out(run: Path, part: str, pairs: Sequence[Pair], trees: Sequence[Sentence]) -> None:
+    """The `dev` or `test` pairs, and as CoNLL-U their sources' trees, if there are any."""
+    write_json(run / f"{part}.json", [[pair.source, pair.target, pair.image, pair.others] for pair in pairs], None)
+    lines = []
+    for i, tree in enumerate(trees):
+        lines += [f"# sent_id = {i + 1}", f"# text = {pairs[i].source}"]
+        for j, token in enumerate(tree.tokens):
+            head = 0 if tree.heads[j] == j else tree.heads[j] + 1
+            lines.append(f"{j + 1}\t{token}\t_\t_\t_\t_\t{head}\t{tree.labels[j]}\t_\t_")
+        lines.append("")
+    if trees:
+        write_text(run / f"{part}.conllu", "\n".join(lines) + "\n")
+
+
+# Opening one
+
+def load(run: Path, device: str | torch.device = "auto", parts: Parts | None = None,
+         parser: str | None = None) -> System:
+    """`parts` are the classes that the run was trained with. `parser` is for a spaCy pipeline that has moved."""
+    settings, info = read_run(run)
+    if not (run / "best.pt").exists() and not read_log(run):
+        raise UserError(f"{run} has no best weights before its first evaluation. Go on: train --resume --out {run}")
+    parts = own.checked(parts, settings)
+    check_parts(run, info, parts)
+    if parser:
+        settings = replace(settings, parser=str(parser))
+    vocabulary = read_vocabulary(run)
+    where = pick_device(device)
+    # The first weights are random, and are not to move the caller's random state. A fault in the caller's own class is
+    # no damage to the run.
+    with torch.random.fork_rng(devices=[]), nullcontext() if parts else opening(run / "run.json"):
+        system = System(settings, vocabulary, where, parts)
+    with opening(run / "best.pt"):
+        load_weights(system.model, load_tensors(run / "best.pt"), run)
+    return system
+
+
+def load_weights(model: nn.Module, weights: Mapping[str, Tensor], run: Path) -> None:
+    shapes = {name: weight.shape for name, weight in model.state_dict().items()}
+    if shapes != {name: weight.shape for name, weight in weights.items()}:
+        raise UserError(f"the weights of {run} don't fit the model that its run.json, its vocabulary.json and the code "
+                        "now describe. Make the model's classes as they were in training, or train anew with another "
+                        "--out.")
+    model.load_state_dict(weights)
+
+
+def check_parts(run: Path, info: Mapping[str, Any], parts: Parts) -> None:
+    """A run records only its parts' names. The classes come from the caller, so opening a run imports nothing."""
+    recorded = info["parts"]
+    given = own.names(parts)
+    if given == recorded:
+        return
+    if not recorded:
+        raise UserError(f"{run} was trained without parts, so it can't use {', '.join(given.values())}. "
+                        "Leave out `parts`.")
+    wanted = []
+    for role, name in recorded.items():
+        wanted.append(f'"{role}": partial({name.replace("(", ", ", 1)}' if "(" in name else f'"{role}": {name}')
+    instead = f", not with {', '.join(given.values())}" if given else ""
+    raise UserError(f"{run} was trained with {' and '.join(recorded.values())}{instead}. "
+                    f"Open it from Python: paraphrase.load(run, parts={{{', '.join(wanted)}}})")
+
+
+def read_run(run: Path) -> tuple[Settings, dict[str, Any]]:
+    """A run's settings, and all else that its run.json says."""
+    if is_planned(run):
+        raise UserError(f"{run} was stopped before it began to train. Go on: train --resume --out {run}")
+    if not has_begun(run):
+        raise UserError(f"{run} is not a run: it has no run.json. Name a folder that `train` made.")
+    return read_settings(run / "run.json")
+
+
+def read_plan(run: Path) -> tuple[Settings, dict[str, Any]]:
+    return read_settings(run / "planned-run.json")
+
+
+def read_settings(path: Path) -> tuple[Settings, dict[str, Any]]:
+    """This is where a run of an earlier format is brought up to date. Its files stay as they are."""
+    with opening(path):
+        info = read_json(path)
+        if info["format"] > FORMAT:
+            raise UserError(f"{path.parent} was saved by a newer version (format {info['format']}; this one reads "
+                            f"{FORMAT}). Update.")
+        if unknown := sorted(set(info["settings"]) - set(vars(Settings()))):
+            raise UserError(f"{path.parent} has the setting {', '.join(unknown)}, which this copy of the project "
+                            "lacks. Open it with the code that trained it.")
+        info["parts"] = dict(info.get("parts", {}))
+        values = typed(BEFORE | info["settings"])
+        paper = Settings(**values).paper
+        for setting in fields(Settings):
+            if paper not in setting.metadata["paper"]:  # it has had no effect, and its default may have changed
+                values.pop(setting.name, None)
+        return Settings(**values), info
+
+
+def read_vocabulary(run: Path) -> Vocabulary:
+    with opening(run / "vocabulary.json"):
+        return Vocabulary(**read_json(run / "vocabulary.json"))
+
+
+def read_log(run: Path) -> list[dict[str, Any]]:
+    with opening(run / "log.jsonl"):
+        return [json.loads(line) for line in (run / "log.jsonl").read_bytes().splitlines()]
+
+
+def read_seen(run: Path) -> set[int]:
+    """A hash of each source that the run's weights were trained on."""
+    with opening(run / "seen.json"):
+        return set(read_json(run / "seen.json"))
+
+
+def read_held_out(run: Path, part: str) -> list[Pair]:
+    """The run's `dev` or `test` pairs, with the trees that it stored. One of format 1 has none, and parses again."""
+    with opening(run / f"{part}.json"):
+        pairs = [Pair(*row) for row in read_json(run / f"{part}.json")]
+    path = run / f"{part}.conllu"
+    settings, _ = read_run(run)
+    if not path.exists() and not settings.given_trees:
+        return pairs
+    with opening(path):
+        trees = conllu_sentences(path.read_text("utf-8").split("\n"), str(path))
+        return [pair._replace(tree=tree) for pair, (_, tree) in zip(pairs, trees, strict=True)]
+
+
+# Its files
+
+def checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()  # git may change the line ends
+
+
+@contextmanager
+def opening(path: Path) -> Iterator[None]:
+    """Whatever goes wrong while a run's file is read and taken apart, the user hears which file, and whose fault."""
+    try:
+        sums = path.with_name("checksums.json")
+        if path.name in FIXED_FILES and sums.exists() and read_json(sums).get(path.name) != checksum(path):
+            raise UserError(f"{path} is damaged: it has changed since the run began. "
+                            "Restore the run from a copy, or train anew.")
+        yield
+    except (UserError, ImportError):
+        raise
+    except Exception as error:
+        if is_out_of_memory(error):
+            message = f"memory ran out while {path.parent} was loading. Free some, or choose another --device."
+        elif isinstance(error, RuntimeError) and str(error).startswith(("CUDA", "cuDNN")):
+            message = f"the GPU failed while {path.parent} was loading: {str(error).splitlines()[0]}. Try --device cpu."
+        elif isinstance(error, OSError) and error.filename and not isinstance(error, FileNotFoundError):
+            message = f"can't read {path}: {error.strerror}."
+        else:
+            state = "damaged" if path.exists() else "missing"
+            message = f"{path} is {state} ({type(error).__name__}). Restore the run from a copy, or train anew."
+        raise UserError(message) from error
+
+
+def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
+    write_text(path, json.dumps(value, indent=indent, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    with opening(path):
+        return json.loads(path.read_bytes())
+
+
+def save_tensors(path: Path, value: Any) -> None:
+    buffer = io.BytesIO()  # through memory, because torch reports a full disk obscurely
+    torch.save(value, buffer)
+    with atomic(path) as file:
+        file.write(buffer.getbuffer())
+
+
+def load_tensors(path: Path) -> Any:
+    with opening(path):
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch doesn't check its own checksums
+                raise zipfile.BadZipFile
+        return torch.load(path, map_location="cpu", weights_only=True)

@@ -1,0 +1,271 @@
+"""One training loop for every model: sections 5.1 and 5.2 of paper A.
+
+It is `paraphrase.train` with one more idea: now and then the model is tried on the development set, which decides on
+the rate, on the weights to keep, and on when to stop. Checkpoints, processes and the log come after that.
+
+A step's batch and its random numbers follow from the seed and the step's number alone. So a checkpoint needs no random
+state, and a resumed run goes exactly as an unbroken one.
+"""
+
+import json
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+import metrics
+from data import Batch, make_batch, pieces, similar_batches
+from paraphrase_kit import charts
+from paraphrase_kit.corpus.compact import Sentences
+from paraphrase_kit.corpus.examples import Example
+from paraphrase_kit.corpus.splits import digest
+from paraphrase_kit.files import UserError, note, progress, write_text
+from paraphrase_kit.models.system import System
+from paraphrase_kit.settings import Settings
+from paraphrase_kit.train import machine, runfolder
+from paraphrase_kit.train.machine import RANK, WORLD
+
+LOOK_EVERY = 20  # steps between looks at the loss. Each look makes the CPU wait for a GPU
+WARM_UP = 20     # steps over which --schedule linear raises the rate
+
+
+@dataclass
+class Progress:
+    """All that a checkpoint holds besides the weights and the optimiser."""
+    step: int = 0
+    seconds: float = 0.0
+    log: list[dict[str, Any]] = field(default_factory=list)  # an entry for each evaluation
+    sums: dict[str, Tensor] = field(default_factory=dict)    # of the training losses since the last one
+
+
+class Trainer:
+    def __init__(self, system: System, sources: Sentences, targets: Sentences) -> None:
+        self.system = system
+        self.sources = sources
+        self.targets = targets
+        self.settings = settings = system.settings
+        self.model = system.model
+        # Under torchrun, the wrapper averages the processes' gradients during `backward`.
+        self.loss = nn.parallel.DistributedDataParallel(self.model) if WORLD > 1 else self.model
+        self.optimizer = torch.optim.Adam(weight_groups(self.model, settings), settings.learning_rate, fused=True)
+        self.full_rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(self.optimizer, factor=0.5, patience=1, threshold=0)
+        self.per_epoch = math.ceil(len(sources) / settings.batch_size)
+        self.last_step = settings.epochs * self.per_epoch
+        self.interval = settings.evaluate_every or self.per_epoch
+        self.progress = Progress()
+        self.status = ""  # for the progress bar
+
+    # The idea
+
+    def fit(self, run: Path, dev: list[Example], checkpoint_seconds: float) -> None:
+        began = time.monotonic() - self.progress.seconds
+        saved = time.monotonic()
+        for rows in self.batches():
+            self.step(rows)
+            self.progress.seconds = time.monotonic() - began
+            is_due = self.progress.step % self.interval == 0
+            if is_due:
+                self.review(run, dev)
+            if is_due or time.monotonic() - saved > checkpoint_seconds:
+                self.save(run)
+                saved = time.monotonic()
+        if self.progress.sums:
+            self.closing_review(run, dev)
+        kept = self.progress.log[-1 - self.stale()]
+        reason = "Stopped early" if self.progress.step < self.last_step else "Reached --epochs"
+        note(f"{reason}. The weights kept are those of epoch {kept['epoch']:g}.")
+
+    def batches(self) -> Iterator[np.ndarray]:
+        """The rows of each batch that is still to come."""
+        while not self.is_over():
+            epoch, done = divmod(self.progress.step, self.per_epoch)
+            rng = np.random.default_rng([self.settings.seed, epoch])
+            batches = similar_batches(self.sources.lengths(), self.targets.lengths(), self.settings.batch_size, rng)
+            job = f"epoch {epoch + 1} of at most {self.settings.epochs}"
+            for rows in progress(batches, job, "steps", done, lambda: self.status):
+                yield rows
+                if self.is_over():
+                    return
+
+    def step(self, rows: np.ndarray) -> None:
+        """Learn from one batch."""
+        batch, share = self.begin_step(rows)  # with one process: the whole batch, and 1
+        self.model.train()
+        self.optimizer.zero_grad()
+        loss, terms = self.loss(batch)
+        (loss * share).backward()
+        self.optimizer.step()
+        self.progress.step += 1
+        add_up(self.progress.sums, terms | {"loss": loss}, batch.lengths)
+        if self.progress.step % LOOK_EVERY == 0:
+            self.status = f"loss {self.finite(means(self.progress.sums)['loss']):.2f}"
+
+    def review(self, run: Path, dev: list[Example]) -> None:
+        """Evaluate on the development set, halve the rate on a plateau, and keep the weights if they are the best."""
+        self.finite(means(self.progress.sums)["loss"])
+        scores = machine.on_first_process(lambda: self.evaluate(dev))
+        self.record(scores)
+        if self.settings.schedule == "plateau":
+            self.plateau.step(scores["dev"]["loss"])
+            for group in self.optimizer.param_groups:
+                group["lr"] *= self.settings.rate_decay
+        if self.stale() == 0:
+            keep_weights(run, self.model.state_dict())
+
+    @torch.no_grad()
+    def evaluate(self, dev: list[Example]) -> dict[str, Any]:
+        """The losses under teacher forcing, and the scores of greedy decoding."""
+        self.model.eval()
+        sums: dict[str, Tensor] = {}
+        by_length = np.argsort([len(example.target.tokens) for example in dev], kind="stable")
+        for rows in pieces(by_length, self.settings.batch_size):
+            batch = make_batch([dev[row].source for row in rows], [dev[row].target for row in rows],
+                               self.system.vocabulary)
+            loss, terms = self.model(batch.to(self.system.device))
+            add_up(sums, terms | {"loss": loss}, batch.lengths)
+        self.finite(means(sums)["loss"])
+
+        outputs = [found[0].tokens for found in self.system.decode([example.source for example in dev])]
+        sources = [example.source.words for example in dev]
+        scores = metrics.bleus(outputs, [[example.target.words] for example in dev], sources)
+        shown = len(self.progress.log) % len(dev)
+        sample = [" ".join(sources[shown]), " ".join(outputs[shown])]
+        return dict(dev=means(sums), bleu=scores["bleu"], ibleu=scores["ibleu"], sample=sample)
+
+    def stale(self) -> int:
+        """How many evaluations ago the weights to keep were. On a fixed schedule they are always the latest."""
+        scores = [entry[self.settings.stop_on] for entry in self.progress.log]
+        if self.settings.schedule == "linear" or not scores:
+            return 0
+        best = scores.index(max(scores))
+        return len(scores) - 1 - best
+
+    def is_over(self) -> bool:
+        return self.progress.step >= self.last_step or self.stale() >= self.settings.patience
+
+    # The machinery: seeds and processes, the log, checkpoints
+
+    def begin_step(self, rows: np.ndarray) -> tuple[Batch, float]:
+        """Set the step's seed and rate. Returns this process's part of the batch, and the weight of its loss."""
+        machine.seed(digest(f"{self.settings.seed} {self.progress.step} {RANK}"), self.system.device)
+        if self.settings.schedule == "linear":
+            for group, full_rate in zip(self.optimizer.param_groups, self.full_rates, strict=True):
+                group["lr"] = full_rate * linear_schedule(self.progress.step, self.last_step)
+        mine = rows[RANK::WORLD].tolist()
+        share = len(mine) * WORLD / len(rows)
+        return self.batch(mine or [rows[0]]), share  # each process must take part, if only with a weight of 0
+
+    def batch(self, rows: Sequence[int]) -> Batch:
+        sources = [self.sources[row] for row in rows]
+        targets = [self.targets[row] for row in rows]
+        return make_batch(sources, targets, self.system.vocabulary).to(self.system.device)
+
+    def finite(self, value: float) -> float:
+        if not math.isfinite(value):
+            raise UserError(f"the loss is no longer finite at step {self.progress.step}. The best weights and the last "
+                            "checkpoint are intact. Train anew with a lower --learning-rate.")
+        return value
+
+    def record(self, scores: dict[str, Any]) -> None:
+        """Add an evaluation to the log, and print it."""
+        epoch = self.progress.step / self.per_epoch
+        rate = self.optimizer.param_groups[0]["lr"]
+        entry = dict(step=self.progress.step, epoch=round(epoch, 2), seconds=round(self.progress.seconds), rate=rate,
+                     train=means(self.progress.sums), **scores)
+        self.progress.log.append(entry)
+        self.progress.sums = {}
+        losses = "  ".join(f"{name} {entry['train'][name]:.2f}/{value:.2f}" for name, value in entry["dev"].items())
+        mark = "  (best)" if self.settings.schedule == "plateau" and self.stale() == 0 else ""
+        source, output = entry["sample"]
+        note(f"epoch {epoch:.3g}  {entry['seconds']} s  rate {rate:.2g}  train/dev {losses}  "
+             f"dev BLEU {entry['bleu']:.2f}  iBLEU {entry['ibleu']:.2f}{mark}\n  {source}\n  -> {output}")
+
+    def closing_review(self, run: Path, dev: list[Example]) -> None:
+        """The last step fell between two evaluations. A longer run would have none here, so the checkpoint is from
+        before this one, and has the weights that were the best until now."""
+        has_best = RANK == 0 and self.progress.log
+        self.save(run, runfolder.load_tensors(run / "best.pt") if has_best else None)
+        self.review(run, dev)
+        self.write_log(run)
+
+    def save(self, run: Path, best: dict[str, Tensor] | None = None) -> None:
+        if RANK == 0:
+            self.finite(sum(float(weight.detach().sum()) for weight in self.model.parameters()))
+            state = dict(model=self.model.state_dict(), optimizer=self.optimizer.state_dict(),
+                         plateau=self.plateau.state_dict(), progress=vars(self.progress), best=best)
+            runfolder.save_tensors(run / "latest.pt", state)
+            self.write_log(run)
+
+    def write_log(self, run: Path) -> None:
+        if RANK == 0:
+            write_text(run / "log.jsonl", "".join(json.dumps(entry) + "\n" for entry in self.progress.log))
+            if self.progress.log:
+                write_text(run / "curves.svg", charts.learning_curves(self.progress.log))
+
+    def restore(self, run: Path) -> None:
+        with runfolder.opening(run / "latest.pt"):
+            state = runfolder.load_tensors(run / "latest.pt")
+            runfolder.load_weights(self.model, state["model"], run)
+            self.optimizer.load_state_dict(state["optimizer"])
+            self.plateau.load_state_dict(state["plateau"])
+            self.progress = Progress(**state["progress"])
+        if self.progress.step > self.last_step:
+            epochs = math.ceil(self.progress.step / self.per_epoch)
+            raise UserError(f"{run} has trained for {epochs} epochs, so --epochs can't be {self.settings.epochs}. "
+                            f"Give {epochs} or more.")
+        if state.get("best") and not self.is_over():  # undo a closing review
+            keep_weights(run, state["best"])
+
+
+def keep_weights(run: Path, weights: dict[str, Tensor]) -> None:
+    if RANK == 0:
+        (run / "scores.json").unlink(missing_ok=True)  # a run given more epochs is unfinished again
+        runfolder.save_tensors(run / "best.pt", weights)
+
+
+def weight_groups(model: nn.Module, settings: Settings) -> list[dict[str, Any]]:
+    """All the weights, for the optimiser. With --embedding-rate the word vectors are a group with a rate of its own."""
+    if settings.embedding_rate == 1:
+        return [dict(params=list(model.parameters()))]
+    vectors = []
+    others = []
+    for name, weight in model.named_parameters():
+        if name.endswith("embed.weight"):
+            vectors.append(weight)
+        else:
+            others.append(weight)
+    return [dict(params=others), dict(params=vectors, lr=settings.learning_rate * settings.embedding_rate)]
+
+
+def linear_schedule(step: int, steps: int) -> float:
+    """The share of the full rate at a step: it rises for a moment, holds, and falls to zero over the second half."""
+    rising = (step + 1) / WARM_UP
+    falling = (steps - step) / (steps / 2)
+    return min(rising, 1.0, falling)
+
+
+def add_up(sums: dict[str, Tensor], parts: dict[str, Tensor], lengths: Tensor) -> None:
+    """Add a batch's per-sentence losses to the running sums, on their own device."""
+    totals = {name: value.detach() * len(lengths) for name, value in parts.items()}
+    totals["sentences"] = torch.tensor(len(lengths))
+    totals["words"] = lengths.sum()
+    for name, value in totals.items():
+        sums[name] = value + sums.get(name, 0)
+
+
+def means(sums: dict[str, Tensor]) -> dict[str, float]:
+    """Cross-entropies per word, and the rest per sentence."""
+    result = {}
+    for name, total in sums.items():
+        if name.startswith("ce"):
+            result[name] = float(total / sums["words"])
+        elif name not in ("words", "sentences"):
+            result[name] = float(total / sums["sentences"])
+    return result
