@@ -32,7 +32,7 @@ class Config:
     gates: bool = True
     gcn_weights: str = "label"  # or "direction": all arcs of one direction share a matrix
     edge_dropout: float = 0.2
-    gcn_dropout: bool = True    # whether "dropout between layers" includes the GCN's input
+    gcn_dropout: bool = False   # whether "dropout between layers" includes the GCN's input
     embedding_std: float = 1.0
 
 

@@ -69,7 +69,7 @@ class Settings:
     dev: tuple[str, ...] = flag((), "your own development pairs")
     test: tuple[str, ...] = flag((), "your own test pairs")
     columns: tuple[str, ...] = flag((), "SOURCE TARGET [LABEL]: column names, or numbers from 1")
-    split: str = flag("random", "disjoint keeps pairs that share a sentence on one side",
+    split: str = flag("disjoint", "disjoint keeps pairs that share a sentence on one side; random is the papers' way",
                       choices=["random", "disjoint"])
     train_size: int = flag(0, "training pairs; 0 takes all")
     both_ways: bool = flag(False, "also train on each of those pairs from target to source")
@@ -127,7 +127,7 @@ class Settings:
     sampled_softmax: int = flag(0, "in training, score only a batch's own words, this many of the commonest, and half "
                                 "as many others; 0 scores all", paper="A")
     embedding_rate: float = flag(1.0, "the word vectors' rate, as a multiple of the others'", paper="A")
-    gcn_dropout: bool = flag(True, "apply --dropout to each GCN layer's input", paper="A")
+    gcn_dropout: bool = flag(False, "apply --dropout to each GCN layer's input", paper="A")
     start_from: str = flag("", "start from this run's weights, vocabulary and settings")
     whole_words: bool = flag(True, "")  # a placeholder or a URL is one token. Not so in runs of format 1 and 2
 

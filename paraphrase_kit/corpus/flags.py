@@ -10,7 +10,7 @@ def inspect_flags(p: Parser) -> None:
     columns_flag(p)
     p.switch("--pairs", "print the pairs as read, and nothing else")
     p.flag("--export", "write train, dev and test there, as aligned .src and .ref files", type=Path, metavar="DIR")
-    p.flag("--split", "for --export", choices=["random", "disjoint"], default="random")
+    p.flag("--split", "for --export", choices=["random", "disjoint"], default="disjoint")
     p.switch("--json", "print JSON", dest="as_json")
 
 
