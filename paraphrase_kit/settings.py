@@ -45,7 +45,7 @@ ATTACHMENT: dict[str, Any] = dict(parser=GIVEN, embedding=32, hidden=48, dropout
                                   schedule="linear", epochs=3)  # under a minute
 # For --from. A few hundred pairs need small batches, and their development set is too small to stop by.
 FURTHER: dict[str, Any] = dict(batch_size=32, learning_rate=2e-3, rate_decay=1.0, schedule="linear", epochs=6,
-                               evaluate_every=0, preset="")
+                               evaluate_every=0, preset="", held_out_apart=True)
 # What a run's weights were learnt for. --from can't change these.
 FIXED = ("model", "punctuation", "embedding", "hidden", "layers", "gcn_layers", "gates", "gcn_weights", "copy", "tie",
          "residual", "latent", "decoders", "attention", "posterior_reference", "see_source", "reread",
@@ -129,7 +129,10 @@ class Settings:
     embedding_rate: float = flag(1.0, "the word vectors' rate, as a multiple of the others'", paper="A")
     gcn_dropout: bool = flag(False, "apply --dropout to each GCN layer's input", paper="A")
     start_from: str = flag("", "start from this run's weights, vocabulary and settings")
-    whole_words: bool = flag(True, "")  # a placeholder or a URL is one token. Not so in runs of format 1 and 2
+
+    # These have no flag. They are false in runs of format 1 and 2, which keep the reading that they were trained with.
+    whole_words: bool = flag(True, "")     # a placeholder or a URL is one token
+    held_out_apart: bool = flag(True, "")  # given development and test pairs are left out of training
 
     @property
     def paper(self) -> str:

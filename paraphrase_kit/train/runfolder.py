@@ -29,7 +29,7 @@ from paraphrase_kit.settings import Settings, typed
 from paraphrase_kit.train.machine import pick_device
 
 FORMAT = 3  # 2 added the names of parts and the held-out trees, and 3 the evidence and the checksums
-BEFORE = dict(gcn_dropout=True, whole_words=False)  # what a setting was, in the formats that lack it
+BEFORE = dict(gcn_dropout=True, whole_words=False, held_out_apart=False)  # in the formats that lack these settings
 FIXED_FILES = ["vocabulary.json", "evidence.json", "seen.json", "dev.json", "test.json", "dev.conllu", "test.conllu"]
 
 
