@@ -3,16 +3,19 @@
 import random
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from data import Sentence
 from paraphrase_kit.corpus.parsing import parse
 from paraphrase_kit.corpus.readers import Pair
-from paraphrase_kit.files import UserError
+from paraphrase_kit.corpus.words import whole_words
+from paraphrase_kit.files import STRAIGHT_QUOTES, UserError
 from paraphrase_kit.settings import Settings
 
 STREAM = 50_000  # pairs that are held as Python objects at a time
+
+Parse = Callable[[Sequence[str], str, bool], list[Sentence]]  # `parsing.parse`, or `analyse`, which has no cache
 
 
 class Example(NamedTuple):
@@ -39,13 +42,21 @@ def parse_sources(pairs: Sequence[Pair], settings: Settings) -> list[Sentence]:
     if settings.given_trees:
         raise UserError("this run reads given trees, and these pairs have none. Give them as SOURCES.conllu "
                         "TARGETS.txt. A new run can parse them instead, if you name a --parser.")
-    return parse([pair.source for pair in pairs], settings.parser, settings.needs_trees)
+    return read_texts([pair.source for pair in pairs], settings, settings.needs_trees)
 
 
 def tokenise(texts: Sequence[str], settings: Settings) -> list[Sentence]:
-    if settings.given_trees:  # then there is no spaCy model
+    return read_texts(texts, settings, trees=False)
+
+
+def read_texts(texts: Sequence[str], settings: Settings, trees: bool, parse: Parse = parse) -> list[Sentence]:
+    """The one way in which a run reads text: in training, in scoring and in generating."""
+    texts = [text if text.isascii() else text.translate(STRAIGHT_QUOTES) for text in texts]
+    if settings.given_trees:  # then there is no spaCy model, and the text comes with spaces between its tokens
         return [Sentence(text.split()) for text in texts]
-    return parse(texts, settings.parser, trees=False)
+    if settings.whole_words:
+        return whole_words(texts, lambda plain: parse(plain, settings.parser, trees))
+    return parse(texts, settings.parser, trees)
 
 
 def view(sentence: Sentence, settings: Settings) -> Sentence:

@@ -1,134 +1,154 @@
-"""Does a paraphrase keep the meaning?"""
+"""Does a candidate keep its source's meaning? A few fixed guards, and then the evidence of the training pairs.
 
-import re
+The lists of words are English. In another language those guards find nothing to refuse, and the others hold.
+"""
+
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
-from paraphrase_kit.corpus.words import ENDS
+from paraphrase_kit.corpus.evidence import Evidence, edits, framed, is_swap
+from paraphrase_kit.corpus.examples import is_punctuation
+from paraphrase_kit.corpus.words import ENDS, spans
+from paraphrase_kit.files import wording
+from paraphrase_kit.generate.spelling import Writer, in_full
 
-# Keeping the meaning. A small model's slips are too many to list, so we list what is safe instead. A paraphrase has
-# its source's content words, and differs from it only in wordings that SAME_SENSE counts as one. It knows only English.
+ARTICLES = {"a", "an", "the"}
+NEGATIONS = {"not", "no", "never", "without", "nothing", "nobody", "none", "neither", "nor", "nowhere"}
+PERSONS = {"me", "my", "we", "us", "our", "you", "your", "he", "him", "his", "she", "her", "they", "them", "their"}
+VERBS = [{"am", "is", "are", "was", "were"}, {"do", "does", "did"}, {"has", "have", "had"}]  # the forms of each
+MOODS = dict(can="can", could="can", will="will", would="will", should="should", do="do", does="do", did="do")
+ASKING = {"who", "whom", "whose", "when", "where", "why", "how"}  # `what` can ask the same as any of them
+FREE = ARTICLES | {"do", "can", "could", "should", "what", "which", "really", "actually", "exactly"}
 
-def listed(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-ARTICLES = listed("a an the")
-AUXILIARIES = listed("am is are was were be do does did can could should would will shall may might must")
-QUESTION_WORDS = listed("what which who whom whose when where why how")
-PERSONS = listed("i me my we us our you your he him his she her they them their")
-DIRECTIONS = listed("from to into with than before after")
-NEGATIONS = listed("not no never without nothing nobody none neither nor nowhere")
-PUNCTUATION = listed(". , ? !")
-# The words that a paraphrase may add or drop, and among them those that frame a question. Any other is a content word.
-FRAME_WORDS = listed("do does can could should would will what which really actually exactly")
-FREE_WORDS = FRAME_WORDS | ARTICLES | PUNCTUATION | listed("is are of for on about by some any that")
-FUNCTION_WORDS = FREE_WORDS | AUXILIARIES | QUESTION_WORDS | PERSONS | DIRECTIONS | listed("in at it there not")
-CONTRACTIONS = {"ca": "can", "wo": "will", "n't": "not", "nt": "not", "'m": "am", "'re": "are", "'ll": "will",
-                "'d": "would", "'ve": "have"}
-# The forms that a search counts as one word.
-ONE_WORD = CONTRACTIONS | {"meaning": "mean", "meant": "mean", "anybody": "anyone", "somebody": "someone"}
-OUTSTANDING = r"(?:\w{2,}est|best|most|top|worst|good|favou?rite)"
-# Each pattern, and the usual wording of what it matches. They apply in order, to words with a space on either side.
-SAME_SENSE = [
-    # A condition may come first or last, and commas don't count.
-    (r"^ ((?:if|when|in|as|with|after) [^,]+) , ((?:what|which|how|why|where|can|should|is) [^,?]+) ", r" \2 \1 "),
-    (r" ,(?= )| [.?!](?= $)", ""),
-    # Emphasis
-    (r"^ (what|why|how|where) exactly (?=is|are|was|do|did|can|should|will|would|happen)(?!.* exactly )", r" \1 "),
-    (r" actually ", " really "),
-    (r"^ (do|does|is|are|can|will|should) (i|we|you|it|there) really (?!.* really )", r" \1 \2 "),
-    (r" (any|some)body ", r" \1one "),
-    # How can I, how do I
-    (r" (how|where) (?:can|could|should|would) (?=(?:i|we|you) (?!not |be |have ))", r" \1 do "),
-    (r" (how|where) (?:can|could|should|would) (?=(?:one|someone|a person) (?!not |be |have ))", r" \1 does "),
-    (r"^ what (?:can|could|should) (?=(?:i|we) do )", " what do "),
-    (r"^ (what |how (?:many|much|long) (?:\w+ )?|)could (?!.* have )", r" \1can "),
-    (r"^ what would (?=be |happen )", " what will "),
-    (r"^ why (is|are|do|does|did|has|have|can) not (i|we|you|it|(?:my|the) \w+) ", r" why \1 \2 not "),
-    # Which is the best X, what X is best, what are some X
-    (r"^ (?:what|which) (\w+(?: \w+)?) (is|are) (?:the )?(best|\w{3,}est) (?=for |to |in |under |$)",
-     r" what \2 the \3 \1 "),
-    (rf"^ which (?=(?:is|are|was|were) (?:some |(?:the|your) {OUTSTANDING} ))", " what "),
-    (r"^ which (?!one|of)(?=\w+(?: \w+)? (?:should|can|do|does|is|are) (?:i|we|you|the) )", " what "),
-    (r"^ what (are|were) (?:some of the|some(?! of| best| most)) ", r" what \1 the "),
-    (r"^ what are some of (?=your )", " what are "),
-    (r"^ is there (?:any|an) (?!one )", " is there a "),
-    (r"^ what (?:does (.+) mean|is the meaning of (?!life )(.+)|is meant by (.+)) $", r" what does \1\2\3 mean "),
-    # Small words
-    (r" (think|believe|true|say) that (?=(?:i|we|you|he|she|they|there|the) )", r" \1 "),
-    (r" (think|thinks) about ", r" \1 of "),
-    (r" (books?|blogs?|articles?|views?|opinions?|thoughts|information|advice|ideas) about ", r" \1 on "),
-    (r" (tips|advice) for (?=\w+ing )", r" \1 on "),
-    (r"(?<= the )((?:\w+ )?(?:reasons?|price|cost|treatment|syllabus|scope|salary|status|limit|cut off)) for ",
-     r"\1 of "),
-]
-BETWEEN = re.compile(r"( (?:differences?|similarities|relationship) between )(.+) and (.+) $")  # in either order
+Words = Sequence[str]  # tokens in lower case
 
 
-def in_full(words: Sequence[str]) -> list[str]:
-    """The words without their contractions: `ca n't` is `can not`, and `what 's` is `what is`."""
-    found = []
-    for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
-        if word == "'s" and before in QUESTION_WORDS | listed("it that there he she"):
-            word = "is"
-        is_cut_off = word in ("ca", "wo") and after not in ("n't", "nt")
-        is_misspelt = word == "n't" and before in ("can", "will")
-        found.append(word if is_cut_off or is_misspelt else CONTRACTIONS.get(word, word))
-    return found
+class Fault(NamedTuple):
+    check: str
+    reason: str  # what the candidate did, such as `lost "debit"`
 
 
-def quotas(source: Sequence[str], free: frozenset[str]) -> Counter[str]:
-    """How often a search has to write each word that isn't free, in the form that ONE_WORD gives it."""
-    words = [ONE_WORD.get(word, word) for word in in_full(source) if word != "'s"]
-    return Counter(word for word in words if word not in free)
+def change(before: Iterable[str], after: Iterable[str]) -> str:
+    """How two lists of words differ, apart from their order. Empty if they don't."""
+    old = Counter(before)
+    new = Counter(after)
+    lost = " ".join((old - new).elements())
+    added = " ".join((new - old).elements())
+    if lost and added:
+        return f'put "{added}" for "{lost}"'
+    if lost:
+        return f'lost "{lost}"'
+    return f'added "{added}"' if added else ""
 
 
-def usual_wording(words: Sequence[str]) -> list[str]:
-    """One wording for all the sentences that we know to mean the same."""
-    text = f" {' '.join(words)} "
-    for wording, usual in SAME_SENSE:
-        text = re.sub(wording, usual, text)
-    text = BETWEEN.sub(lambda found: found[1] + " and ".join(sorted([found[2], found[3]])) + " ", text)
-    return text.split()
+def gist(words: Words, slight: set[str]) -> list[str]:
+    return [word for word in in_full(words) if word not in slight and not is_punctuation(word)]
 
 
-def is_question(words: Sequence[str]) -> bool:
-    """By its last mark, or without one by its first words."""
-    if words and words[-1] in ENDS:
-        return words[-1] == "?"
-    first, second, *_ = [*words, "", ""]
-    is_command = first == "be" or (first, second) == ("do", "not")
-    return first in QUESTION_WORDS | AUXILIARIES | listed("has have") and not is_command
+def is_same(source: Words, output: Words, strictly: bool) -> bool:
+    """Do they differ only in case and punctuation? Strictly, another article or a contraction is no change either."""
+    if strictly:
+        source = gist(source, ARTICLES)
+        output = gist(output, ARTICLES)
+    return wording("".join(source)) == wording("".join(output))
 
 
-def content_words(words: Sequence[str]) -> list[str]:
-    return [word for word in words if word not in FREE_WORDS]
+def lost_phrase(writer: Writer, text: str) -> Fault | None:
+    reason = change(writer.phrases_in(writer.text), writer.phrases_in(text))
+    return Fault("keep", reason) if reason else None
 
 
-def anchored(words: Sequence[str], kind: frozenset[str]) -> list[list[str]]:
-    """Each word of this kind, with the content word that it stands before."""
-    content = content_words(words)
-    return sorted(content[i:i + 2] for i, word in enumerate(content) if word in kind)
+def altered(writer: Writer, output: Words, text: str) -> Fault | None:
+    """Placeholders, numbers and names come through as often as the source has them."""
+    def numbers(words: Words) -> list[str]:
+        return [word for word in words if any(c.isdigit() for c in word)]
+
+    def names(words: Words) -> list[str]:
+        return [writer.names[word] for word in words if word in writer.names]
+
+    source = writer.source.words
+    reasons = dict(placeholder=change([span[0] for span in spans(writer.text)], [span[0] for span in spans(text)]),
+                   number=change(numbers(source), numbers(output)),
+                   name=change(names(source), names(output)))
+    return next((Fault(check, reason) for check, reason in reasons.items() if reason), None)
 
 
-def fault(source: Sequence[str], output: Sequence[str]) -> str | None:
-    """The name of the first check that a paraphrase fails, if any. Both are lower-case tokens."""
-    source = in_full(source)
-    output = in_full(output)
-    slight = ARTICLES | PUNCTUATION
-    if [word for word in source if word not in slight] == [word for word in output if word not in slight]:
-        return "same"
-    if is_question(source) != is_question(output):
-        return "question"
+def kind(words: Words) -> tuple[str, set[str]]:
+    """What kind of sentence it is, and what it asks, if a word shows that. Without a final mark, its start decides."""
+    first = words[0]
+    starts_with_verb = first in MOODS or any(first in forms for forms in VERBS)
+    asking = (ASKING | {"what", "which"}).intersection(words)
+    is_question = words[-1] in ("?", "？", "؟") or (words[-1] not in ENDS and (starts_with_verb or first in asking))
+    if not is_question:
+        return "a statement", set()
+    if starts_with_verb:
+        return "a yes-or-no question", {MOODS[first]} if first in MOODS else set()
+    return "an open question" if asking else "a question", asking & ASKING
 
-    before = usual_wording(source)
-    after = usual_wording(output)
-    for name, kind in ("negation", NEGATIONS), ("person", PERSONS), ("direction", DIRECTIONS):
-        if anchored(before, kind) != anchored(after, kind):
-            return name
-    if sorted(content_words(before)) != sorted(content_words(after)):
-        return "words"
-    if content_words(before) != content_words(after):
-        return "order"
-    return None if before == after else "grammar"
+
+def guard(source: Words, output: Words, common: Iterable[str]) -> Fault | None:
+    """The first of the guards on words that the output fails."""
+    old = in_full(source)
+    new = in_full(output)
+    lost = Counter(old) - Counter(new)
+    added = Counter(new) - Counter(old)
+    for word in added:
+        if new.count(word) > 1 and (word not in common or (word, word) in pairwise(new)):
+            return Fault("doubled", f'doubled "{word}"')
+
+    (old_kind, old_asks), (new_kind, new_asks) = kind(old), kind(new)
+    if old_kind != new_kind:
+        return Fault("question", f"made {new_kind} of {old_kind}")
+    if old_asks and new_asks and old_asks != new_asks:
+        return Fault("question", change(sorted(old_asks), sorted(new_asks)))
+
+    for check, listed in ("negation", NEGATIONS), ("person", PERSONS):
+        if reason := change([word for word in old if word in listed], [word for word in new if word in listed]):
+            return Fault(check, reason)
+    for forms in VERBS + [{word, word + "s"} for word in lost + added if len(word) > 2]:  # they must agree
+        if forms & lost.keys() and forms & added.keys():
+            return Fault("person", change(sorted(forms & lost.keys()), sorted(forms & added.keys())))
+    return None
+
+
+def unsupported(source: Words, output: Words, evidence: Evidence) -> Fault | None:
+    """The first edit that the training pairs don't show. Swaps come first, so that a synonym can be part of a move."""
+    for edit in evidence.fitting(source):
+        old, new = edit.old[1], edit.new[1]
+        if is_swap(edit, evidence.common) and old not in output and new in output and new not in source:
+            source = [new if word == old else word for word in source]
+    for edit in edits(framed(source), framed(output), evidence.common):
+        if edit not in evidence.rates:
+            reason = change(edit.old, edit.new) or "moved words"
+            return Fault("evidence", f"{reason}, where the training pairs seldom do")
+    return None
+
+
+def fault(writer: Writer, output: Words, text: str, evidence: Evidence | None) -> Fault | None:
+    """The first check that a candidate fails. In a run without evidence, all but the FREE words stay, in order."""
+    source = writer.source.words
+    common = evidence.common if evidence else FREE
+    if found := lost_phrase(writer, text) or altered(writer, output, text) or guard(source, output, common):
+        return found
+    if evidence:
+        return unsupported(source, output, evidence)
+    old = gist(source, FREE)
+    new = gist(output, FREE)
+    return None if old == new else Fault("words", change(old, new) or "moved words")
+
+
+def limits(source: Words, evidence: Evidence | None) -> tuple[Counter[str], Counter[str]]:
+    """How often a candidate must and may have each word to stand a chance. A search need try no others."""
+    may_go = Counter(FREE)
+    may_come = Counter(FREE)
+    if evidence:
+        may_go = Counter()
+        may_come = Counter()
+        for edit in evidence.fitting(source):
+            may_go |= Counter(edit.old) - Counter(edit.new)
+            may_come |= Counter(edit.new) - Counter(edit.old)
+    if source[-1] not in ENDS:
+        may_come.update(ENDS)
+    return Counter(source) - may_go, Counter(source) + may_come

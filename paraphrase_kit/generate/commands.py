@@ -12,39 +12,66 @@ from typing import Any
 from data import Sentence
 from paraphrase_kit.corpus.conllu import conllu_sentences, peek_conllu
 from paraphrase_kit.corpus.delimited import looks_like_table
-from paraphrase_kit.files import CONTROL, UserError, note, program, read_lines, say, write_text
-from paraphrase_kit.generate.paraphraser import Answer, Paraphraser
+from paraphrase_kit.files import CONTROL, MAX_SENTENCE, UserError, csv_text, note, read_lines, say, write_text
+from paraphrase_kit.generate.choosing import Answer
+from paraphrase_kit.generate.paraphraser import Paraphraser
+from paraphrase_kit.generate.table import Table
 from paraphrase_kit.train.machine import tune_process
 
 LINES = 512      # that `generate` reads before it answers,
 PATIENCE = 0.05  # unless a pipe brings no further line for this many seconds
+AS_IT_IS = "To see what the model writes by itself, add --no-faithful --no-novel."
+ADVICE = f"{AS_IT_IS} More epochs, or more pairs like your input, give more answers."
+ADVICE_FOR_OLD_RUNS = f"{AS_IT_IS} This run has no evidence of safe edits: train it anew for more answers."
 
 
-def generate(run: Path, sentences: list[str], input: str | None, drafts: bool, scores: bool, as_json: bool, device: str,
-             seed: int | None, parser: str | None = None, **options: Any) -> None:
-    """paraphrase sentences: the arguments, a file, or standard input"""
+def generate(run: Path, sentences: list[str], input: str | None, column: str | None, drafts: bool, scores: bool,
+             as_json: bool, device: str, parser: str | None, **options: Any) -> None:
     if sentences and input:
         raise UserError("give sentences or --input, not both.")
+    if column is not None and (sentences or drafts or scores or as_json):
+        raise UserError("--column reads a table and writes CSV, so it can't go with sentences, --drafts, --scores "
+                        "or --json.")
+    if drafts and not options["faithful"]:  # drafts are for studying the model as it is
+        options |= dict(faithful=False, novel=bool(options["novel"]))
+    table = None if column is None else Table(input or "-", column)
     paraphraser = Paraphraser.load(run, device, parser=parser)
     tune_process()
-    checked = bool(options.get("faithful") or options.get("keep"))
+    if table:
+        say(csv_text([table.header]).removesuffix("\n"))
+        groups = table.groups(LINES)
+    else:
+        groups = iter([sentences]) if sentences else read_input(input)
+
     lines_each = options["n"] * (paraphraser.settings.decoders if drafts else 1)
     done = 0
     refused = 0
-    for items in [sentences] if sentences else read_input(input):
-        answers = paraphraser.answers(items, seed=seed, first=done + 1, **options)
-        for item, answer in zip(items, answers, strict=True):
-            if as_json:
-                say(json_line(item, answer, checked))
+    for items in groups:
+        texts = [row[table.column] for row in items] if table else items
+        for item, answer in zip(items, paraphraser.answers(texts, first=done + 1, **options), strict=True):
+            done += 1
+            if table:
+                for found in answer.paraphrases:
+                    say(csv_text([table.with_text(item, found.text)]).removesuffix("\n"))
+            elif as_json:
+                say(json_line(item, answer))
             else:
                 lines = text_lines(answer, drafts, scores)
                 blanks = [""] * (lines_each - len(lines))  # each input has as many lines, so the output stays aligned
                 say("\n".join(lines + blanks))
             if answer.refused:
                 refused += 1
-        done += len(items)
-    if checked:
-        note(f"{refused:,} of {done:,} inputs got no answer that passes the checks.")
+                note(f"No answer for {'row' if table else 'sentence'} {done}: {why(answer)}")
+                if refused == 1 and answer.candidate is not None:
+                    note(ADVICE if paraphraser.evidence else ADVICE_FOR_OLD_RUNS)
+    if refused and done > 1:
+        note(f"{refused:,} of {done:,} inputs got no answer.")
+
+
+def why(answer: Answer) -> str:
+    if answer.candidate is None:
+        return f"it {answer.reason}."
+    return f"the best candidate {answer.reason}.\n    {answer.candidate}"
 
 
 def read_input(path: str | None) -> Iterator[list[Any]]:
@@ -59,9 +86,9 @@ def read_input(path: str | None) -> Iterator[list[Any]]:
     is_file = path and Path(path).is_file()
     groups = iter(lambda: list(islice(items, LINES)), []) if is_file else as_they_come(items)
     for number, group in enumerate(groups):
-        if number == 0 and not has_trees and looks_like_table(group):
-            note(f"{name} looks like a table, but each whole line is taken as one sentence. To give one column: "
-                 f"{program()} inspect FILE --pairs | cut -f 1 | {program()} generate RUN")
+        if number == 0 and not has_trees and looks_like_table([line[:MAX_SENTENCE] for line in group]):
+            note(f"{name} looks like a table, but each whole line is taken as one sentence. "
+                 "To paraphrase one column, add --column with its name.")
         yield group
 
 
@@ -114,23 +141,18 @@ def text_lines(answer: Answer, drafts: bool, scores: bool) -> list[str]:
     return lines
 
 
-def json_line(item: str | tuple[str, Sentence], answer: Answer, checked: bool) -> str:
-    record: dict[str, Any] = dict(source=item if isinstance(item, str) else item[0],
-                                  paraphrases=[option._asdict() for option in answer.paraphrases])
-    if checked:
-        record["refused"] = answer.refused
+def json_line(item: str | tuple[str, Sentence], answer: Answer) -> str:
+    record = dict(source=item if isinstance(item, str) else item[0], **answer._asdict())
+    record["paraphrases"] = [option._asdict() for option in answer.paraphrases]
     line = json.dumps(record, ensure_ascii=False)
     return CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line)  # the ones that JSON would leave as they are
 
 
-def explain(run: Path, sentence: str | None, out: Path, device: str, input: str | None = None,
-            parser: str | None = None) -> None:
-    """draw the tree, gates, drafts and attention for a sentence, as one HTML page"""
+def explain(run: Path, sentence: str | None, out: Path, device: str, input: str | None, parser: str | None) -> None:
     if sentence and not input and sentence.lower().endswith((".conllu", ".conllu.gz")):
         sentence, input = None, sentence
     if (sentence is None) == (input is None):
         raise UserError("give either a sentence or --input.")
-    out = Path(out)
     check_page(out)
     items: list[Any] = [sentence] if input is None else next(read_input(input), [""])
     if len(items) > 1:

@@ -1,5 +1,6 @@
 """The flags of `generate` and `explain`."""
 
+from argparse import BooleanOptionalAction
 from pathlib import Path
 
 from paraphrase_kit.arguments import Parser, run_flags, search_flags
@@ -9,10 +10,12 @@ def generate_flags(p: Parser) -> None:
     run_flags(p)
     p.flag("sentences", "what to paraphrase", nargs="*")
     p.flag("--input", "a file with one sentence a line, or trees in CoNLL-U", metavar="FILE")
+    p.flag("--column", "--input is a table with the sentences in this column. The output is CSV", metavar="NAME")
     p.flag("-n", "different paraphrases of each sentence, one a line", type=int, default=1)
     search_flags(p)
-    p.switch("--novel", "leave out paraphrases that only repeat the input")
-    p.switch("--faithful", "give an answer that passes the checks of its meaning, or none")
+    p.flag("--faithful", "give an answer that passes the checks of its meaning, or none [on, but not with --drafts, "
+           "--sample or --temperature]", action=BooleanOptionalAction)
+    p.flag("--novel", "leave out paraphrases that only repeat the input [likewise]", action=BooleanOptionalAction)
     p.flag("--keep", "a phrase that must come through as it is; repeat it for several", action="append", default=[],
            metavar="TEXT")
     p.switch("--sample", "draw z (vae-*, redecode) or the words (rnn, gcn) at random")

@@ -1,17 +1,26 @@
 """Lower-case tokens to text, spelled and spaced in the manner of the source."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from data import Sentence
-from paraphrase_kit.corpus.words import ENDS, ESCAPE, SPAN, Usual, capital, case_of, fold
-from paraphrase_kit.generate.checks import FUNCTION_WORDS
+from data import Sentence, Vocabulary
+from paraphrase_kit.corpus.words import ENDS, UNSEEN, UNSPACED, capital, case_of
+from paraphrase_kit.generate.reading import Line, find_phrases, fold
+from paraphrase_kit.models.system import Output
 
-JOINS_LEFT = re.compile(r"[.,;:!?%)\]}/'…-]+|n't|'(s|m|re|ve|ll|d)")
-JOINS_RIGHT = re.compile(r"[(\[{$£€₹#/-]")
+JOINS_LEFT = re.compile(r"[.,;:!?%)\]}/'…-]+|'s|-[^\W\d]+")  # and French `-il`,
+JOINS_RIGHT = re.compile(r"[(\[{$£€₹#/-]|[^\W\d]{1,6}'")      # and `qu'`
 EITHER_WAY = re.compile(r"[\"'/#*_+=<>«»„&@~^|—–-]+")  # only the source can tell which side these lean to
+SPACED_IN_FRENCH = ("?", "!", ":", ";", "%")
+WRITTEN_AS_ONE = re.compile(r"""  # the two tokens that spaCy makes of one English word
+    (do|does|did|is|are|was|were|has|have|had|ca|wo|ai|sha|could|would|should|might|must|need)\ n'?t
+  | gon\ na | got\ ta | i\ '?m | (you|they|who|what)\ re | (i|you|we|they|could|would|should)\ ve
+  | (i|you|he|they|who|that|it)\ d | (you|they|it|that)\ ll | (what|who|that|there|how|where|he|she)\ s
+  | (what|who|that|there|how|where|he|she|it)\ 's | \w+\ '(d|ll|re|ve)
+""", re.X)
+IN_FULL = dict(ca="can", wo="will", sha="shall", gon="going", na="to", ta="to", nt="not", m="am", re="are", ve="have",
+               d="would", ll="will", s="is")
 OPENERS = ('"', "'", "(", "[", "«", "„", "¿", "¡")
 
 
@@ -21,6 +30,20 @@ class Place(NamedTuple):
     start: int       # its first character's position
     gap: str | None  # what lies between it and the token before; None if the text doesn't show it
     opens: bool      # it is a sentence's first word, which has a capital whatever word it is
+
+
+def is_piece(words: Sequence[str], i: int) -> bool:
+    """Does token i make one written word with a neighbour?"""
+    return any(WRITTEN_AS_ONE.fullmatch(" ".join(words[k:k + 2])) for k in (max(i - 1, 0), i))
+
+
+def full_form(piece: str) -> str:
+    return IN_FULL.get(piece.replace("'", ""), piece)
+
+
+def in_full(words: Sequence[str]) -> list[str]:
+    """The words without their contractions: `ca n't` is `can not`, and `what 's` is `what is`."""
+    return [full_form(word) if word == "n't" or is_piece(words, i) else word for i, word in enumerate(words)]
 
 
 def openers(words: Sequence[str]) -> list[bool]:
@@ -72,35 +95,46 @@ def align(words: Sequence[str], source: Sequence[str], attention: Sequence[Seque
     return origins
 
 
-def find_phrases(phrases: Sequence[str], text: str) -> list[re.Match[str]]:
-    """Where the phrases stand in the text as whole words, in any case."""
-    patterns = [rf"(?<!\w){re.escape(fold(phrase))}(?!\w)" for phrase in phrases]
-    return [found for pattern in patterns for found in re.finditer(pattern, fold(text))]
-
-
-def keeps(phrases: Sequence[str], text: str, output: str) -> bool:
-    """Does the output have each of the text's phrases as often, and spelled as there?"""
-    before = Counter(text[found.start():found.end()] for found in find_phrases(phrases, text))
-    after = Counter(output[found.start():found.end()] for found in find_phrases(phrases, output))
-    return before <= after
-
-
 class Writer:
     """Turns lower-case tokens into text in the manner of one source. Its own tokens give the source back."""
 
-    def __init__(self, source: Sentence, text: str, usual: Usual, keep: Sequence[str] = ()) -> None:
-        self.source = source
-        self.text = text
-        self.usual = usual
+    def __init__(self, line: Line, vocabulary: Vocabulary, keep: Iterable[str] = ()) -> None:
+        self.line = line
+        self.source = line.source
+        self.text = line.text
+        self.vocabulary = vocabulary
         self.keep = keep
-        self.places = locate(source, text)
-        self.case = case_of(text)
-        self.phrases = [range(*found.span()) for found in find_phrases(keep, text)]
+        self.places = locate(self.source, self.text)
+        self.case = case_of(self.text)
+        self.phrases = [range(*found.span()) for found in find_phrases(keep, self.text)]
         first = next((place.spelling for place in self.places if place.spelling not in OPENERS), "")
         self.capitalises = not (first.isalpha() and first.islower())
+        self.is_unspaced = not re.search(f"[{UNSPACED}] [{UNSPACED}]", self.text)  # where it has such a script
+        self.names = {}  # the words with a capital inside a sentence, and their spelling
+        for word, place in zip(self.source.words, self.places, strict=True):
+            if self.case == "ordinary" and place.spelling[0].isupper() and not place.opens and word != "i":
+                self.names[word] = place.spelling
+
+    def unknown_names(self) -> set[str]:
+        return {name for name in self.names if name not in self.vocabulary.index}
+
+    def phrases_in(self, text: str) -> list[str]:
+        """The phrases to keep, as this text spells them."""
+        return [text[found.start():found.end()] for found in find_phrases(self.keep, text)]
+
+    def drafts(self, output: Output) -> list[str]:
+        """Each decoder's sentence. Only the first one's attention is on the source."""
+        first, *later = output.drafts
+        attention = output.attention[0].tolist() if output.attention and output.attention[0].numel() else []
+        return [self.write(first, attention), *map(self.write, later)]
 
     def write(self, words: Sequence[str], attention: Sequence[Sequence[float]] = ()) -> str:
+        words = list(words)
         origins = align(words, self.source.words, attention)
+        for i, origin in enumerate(origins):
+            if self.is_stranded(words, i, origin):
+                words[i] = full_form(words[i])
+                origins[i] = None
         opens = openers(words)
         result = ""
         for i, word in enumerate(words):
@@ -108,7 +142,12 @@ class Writer:
                 in_quote = words[:i].count('"') % 2 == 1
                 result += self.space(words[i - 1], origins[i - 1], word, origins[i], in_quote)
             result += self.spell(word, origins[i], opens[i])
-        return ESCAPE.sub("", result)
+        return UNSEEN.sub("", result)
+
+    def is_stranded(self, words: Sequence[str], i: int, origin: int | None) -> bool:
+        """Has a piece such as `n't` or `gon` lost the rest of its word? Then it is written in full."""
+        was_piece = words[i] == "n't" if origin is None else is_piece(self.source.words, origin)
+        return was_piece and not is_piece(words, i) and full_form(words[i]) != words[i]
 
     def ended(self, output: str) -> str:
         """The output with the source's end mark, if the model wrote none."""
@@ -125,24 +164,22 @@ class Writer:
             if place.opens == opens or any(place.start in phrase for phrase in self.phrases):
                 return spelling
             if place.opens and self.case == "ordinary" and spelling == spelling.capitalize():
-                spelling = self.inner_spelling(word, spelling)
+                spelling = self.usual(word, spelling)  # a word that we don't know may be a name
         if opens and self.capitalises and spelling.isalpha() and spelling.islower():
             return capital(spelling)
         return spelling
 
-    def inner_spelling(self, word: str, first_spelling: str) -> str:
-        """How a sentence's first word is spelled further in. One that we don't know may be a name."""
-        if word in FUNCTION_WORDS and word != "i":
-            return word
-        return self.usual.get(word, first_spelling)
+    def usual(self, word: str, otherwise: str) -> str:
+        """A word's usual spelling inside a sentence, if training saw it."""
+        return self.vocabulary.words[self.vocabulary.index[word]] if word in self.vocabulary.index else otherwise
 
     def new_word(self, word: str) -> str:
-        spelling = self.usual.get(word, word)
+        spelling = self.usual(word, word)
         if "\u2019" in self.text and "'" not in self.text:
             spelling = spelling.replace("'", "\u2019")
         if self.case == "upper":
             return spelling.upper()
-        if self.case == "title" and not JOINS_LEFT.fullmatch(word):
+        if self.case == "title" and word.isalpha():
             return capital(spelling)
         return spelling
 
@@ -152,6 +189,12 @@ class Writer:
             gap = self.places[left_origin + 1].gap
             if gap is not None:
                 return " " if " " in gap else gap
+        if WRITTEN_AS_ONE.fullmatch(f"{left} {right}"):
+            return ""
+        if self.is_unspaced and re.search(f"[{UNSPACED}]", left[-1] + right[0]):
+            return ""
+        if right in SPACED_IN_FRENCH and f" {right}" in self.text:
+            return " "
         left_leans = self.leans(left, left_origin, "right")
         if left_leans is None:
             left_leans = in_quote if left == '"' else bool(JOINS_RIGHT.fullmatch(left))
@@ -171,20 +214,3 @@ class Writer:
 
 
 # Several sentences on a line
-
-ABBREVIATION = re.compile(r"(?<![\w'])(?:[a-z]|mrs?|ms|dr|prof|st|jr|vs|etc|inc|ltd|co|rs|approx|[a-z]\.[a-z]+)\.$")
-
-
-def split_sentences(text: str, keep: Sequence[str] = ()) -> list[str]:
-    """A line's sentences. None ends at an abbreviation, or inside quotes, brackets, a span or a phrase to keep."""
-    folded = fold(text)
-    unbroken = [*SPAN.finditer(text), *find_phrases(keep, text), *re.finditer(r'"[^"]*"|\([^()]*\)', folded)]
-    sentences = []
-    start = 0
-    for mark in re.finditer(r"(?<!\.)[.?!] ", text):
-        space = mark.end() - 1
-        if ABBREVIATION.search(folded[start:space]) or any(space in range(*found.span()) for found in unbroken):
-            continue
-        sentences.append(text[start:space])
-        start = space + 1
-    return [*sentences, text[start:]]

@@ -3,18 +3,18 @@
 Shapes: J source words, I words written (the end mark included), V words in the vocabulary, Z size of z.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data import BOS, EOS, MARKS, Sentence, Source, make_source
+from data import BOS, EOS, MARKS, Source, make_source
 from gcn import Encoder, SyntacticGCN, by_label
 from paraphrase_kit.generate import page
+from paraphrase_kit.generate.spelling import Writer
 from paraphrase_kit.models.search import GREEDY, search
-from paraphrase_kit.models.system import Output, System, as_hypothesis
+from paraphrase_kit.models.system import System, as_hypothesis
 from redecode import ReDecode
 
 DRAWS = 8       # of z, on the page of `explain`
@@ -38,7 +38,8 @@ class Trace(NamedTuple):
 
 
 @torch.no_grad()
-def trace(system: System, sentence: Sentence, write: Callable[[Output], str]) -> Trace:
+def trace(system: System, writer: Writer) -> Trace:
+    sentence = writer.source
     model = system.model
     source = make_source([sentence], system.vocabulary).to(system.device)
     states, drafts = system.begin(source)
@@ -67,7 +68,7 @@ def trace(system: System, sentence: Sentence, write: Callable[[Output], str]) ->
         I = len(p)  # a draft that was cut off at the greatest length has no end mark
         tokens.append([*written, MARKS[EOS]][:I])
         chosen.append(torch.tensor([*hypothesis.words, EOS][:I]))
-    return Trace(text=write(output),
+    return Trace(text=writer.drafts(output)[-1],
                  tokens=list(sentence.tokens),
                  heads=torch.tensor(list(sentence.heads), dtype=torch.long),
                  labels=list(sentence.labels),
@@ -107,21 +108,21 @@ def gates_of(encoder: Encoder, source: Source) -> list[Tensor]:
     return found
 
 
-def explain(system: System, text: str, trace: Trace) -> page.Page:
-    source = Sentence(trace.tokens, trace.heads.tolist(), trace.labels)
+def explain(system: System, writer: Writer) -> page.Page:
+    found = trace(system, writer)
     title = system.settings.model
     if system.settings.synthetic:
         title += ", trained on synthetic data"
     draws = []
-    if trace.z is not None:
+    if found.z is not None:
         generator = torch.Generator(system.device).manual_seed(0)
-        decoded = system.decode([source] * DRAWS, sample_z=True, replace_unk=True, generator=generator)
+        decoded = system.decode([writer.source] * DRAWS, sample_z=True, replace_unk=True, generator=generator)
         draws = [outputs[0].tokens for outputs in decoded]
-    return page.explanation(title, text or " ".join(trace.tokens), trace.text, source,
-                            gates=[layer.tolist() for layer in trace.gates],
-                            drafts=trace.drafts,
-                            attention=[attention.tolist() for attention in trace.attention],
-                            choices=[choices(trace, k) for k in range(len(trace.drafts))],
+    return page.explanation(title, writer.text or " ".join(found.tokens), found.text, writer.source,
+                            gates=[layer.tolist() for layer in found.gates],
+                            drafts=found.drafts,
+                            attention=[attention.tolist() for attention in found.attention],
+                            choices=[choices(found, k) for k in range(len(found.drafts))],
                             draws=draws)
 
 

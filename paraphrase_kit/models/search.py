@@ -9,6 +9,7 @@ M vectors that the model attends to.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import torch
@@ -19,6 +20,7 @@ from paraphrase_kit.files import UserError
 from paraphrase_kit.models.fast import draw_words, top_k
 
 MAX_BEAM = 1000
+COLDEST = 1e-6  # temperature. Far below it, a 32-bit number can't tell it from 0
 Step = Callable[[Any, Tensor], tuple[Tensor, Tensor, Any]]  # a model's `step`
 
 
@@ -29,15 +31,17 @@ class Search:
     temperature: float = 0.0     # above 0, words are sampled
     no_repeat: int = 0           # no n-gram of this size comes twice
     banned: tuple[int, ...] = ()
-    quotas: tuple[tuple[tuple[int, ...], int], ...] = ()  # groups of words, each with how often it has to come
+    limits: tuple[tuple[int, int, int], ...] = ()  # if given, the only words: each with how often it must and may come
 
     def __post_init__(self) -> None:
-        for flag, value, low, high in [("--beam", self.beam, 1, MAX_BEAM),
-                                       ("--length-penalty", self.length_penalty, -10, 10),
-                                       ("--temperature", self.temperature, 0, 100),
-                                       ("--no-repeat", self.no_repeat, 0, 100)]:
-            if not low <= value <= high:
-                raise UserError(f"{flag} goes from {low} to {high}, not {value}.")
+        for name, kind, low, high in [("beam", Integral, 1, MAX_BEAM), ("length_penalty", Real, -10, 10),
+                                      ("temperature", Real, COLDEST if self.temperature else 0, 100),
+                                      ("no_repeat", Integral, 0, 100)]:
+            value = getattr(self, name)
+            if not isinstance(value, kind):
+                raise UserError(f"{name} must be a {'whole ' if kind is Integral else ''}number, not {value!r}.")
+            if not low <= getattr(self, name) <= high:
+                raise UserError(f"--{name.replace('_', '-')} goes from {low} to {high}, not {value}.")
         if self.temperature and self.beam > 1:
             raise UserError("words are either sampled or searched for. "
                             "Leave out --beam, or --sample and --temperature.")
@@ -119,7 +123,8 @@ def best_of_each(total: Tensor, owner: Tensor, room: Tensor) -> Tensor:
 def propose(log_p: Tensor, how: Search, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
     """The next words to try for each hypothesis, after their log-probabilities."""
     if not how.temperature:
-        return top_k(log_p, how.beam)  # stands for log_p.topk(how.beam)
+        K = min(how.beam, len(how.limits) + 1) if how.limits else how.beam
+        return top_k(log_p, K)  # stands for log_p.topk(K)
     below_best = log_p - log_p.amax(-1, keepdim=True)  # so that a low temperature can't round all weights to 0
     weights = (below_best / how.temperature).exp()
     word = draw_words(weights, generator)[:, None]  # stands for weights.multinomial(1)
@@ -132,12 +137,6 @@ def forbid(log_p: Tensor, words: Tensor, max_length: int, how: Search) -> None:
     log_p[:, [PAD, BOS, *how.banned]] = -torch.inf
     if L == 0:  # no sentence is empty
         log_p[:, EOS] = -torch.inf
-    for group, count in how.quotas:
-        members = torch.tensor(group, device=words.device)
-        is_met = torch.isin(words, members).sum(1) >= count  # (R,)
-        log_p[:, members] = log_p[:, members].masked_fill(is_met[:, None], -torch.inf)
-        if max_length > L:
-            log_p[:, EOS] = log_p[:, EOS].masked_fill(~is_met, -torch.inf)
     if max_length <= L:  # only the end mark is left
         log_p[:, :EOS] = -torch.inf
         log_p[:, EOS + 1:] = -torch.inf
@@ -148,6 +147,20 @@ def forbid(log_p: Tensor, words: Tensor, max_length: int, how: Search) -> None:
         starts_alike = (grams[..., :-1] == ending).all(-1)
         completions = grams[..., -1].masked_fill(~starts_alike, PAD)
         log_p.scatter_(1, completions, -torch.inf)
+    if how.limits and max_length > L:
+        keep_within(log_p, words, how.limits)
+
+
+def keep_within(log_p: Tensor, words: Tensor, limits: tuple[tuple[int, int, int], ...]) -> None:
+    """Leave the words that may come once more, and the end mark where no word is owed."""
+    ids, least, most = torch.tensor(limits, device=words.device).T  # (A,) each
+    counts = (words[:, :, None] == ids).sum(1)                      # (R, A)
+    allowed = log_p[:, ids].masked_fill(counts >= most, -torch.inf)
+    must_go_on = (counts < least).any(1) & allowed.isfinite().any(1)
+    end = log_p[:, EOS].masked_fill(must_go_on, -torch.inf)
+    log_p.fill_(-torch.inf)
+    log_p[:, ids] = allowed
+    log_p[:, EOS] = end
 
 
 def take_rows(state: Any, rows: Tensor) -> Any:

@@ -1,5 +1,6 @@
 """A model with its vocabulary and settings: tokens in, tokens out."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -67,6 +68,20 @@ class System:
         if self.settings.copy or not self.settings.attention:
             return replace(how, banned=(*how.banned, UNK))
         return how
+
+    def within(self, how: Search, source: Sentence, least: Counter[str], most: Counter[str]) -> Search:
+        """A search that writes only these words, each between `least` and `most` times."""
+        must: Counter[int] = Counter()
+        may: Counter[int] = Counter()
+        for word in most:
+            i = self.vocabulary.index.get(word, UNK)
+            if i == UNK and word not in source.words:
+                continue
+            if i == UNK and self.settings.copy:
+                i = len(self.vocabulary) + source.words.index(word)
+            must[i] += least[word]
+            may[i] += most[word]
+        return replace(how, limits=tuple((i, must[i], may[i]) for i in may))
 
     def spell(self, chain: list[Hypothesis], source: Sentence, replace_unk: bool) -> Output:
         """Ids to words. An <unk> can give way to the word that the decoder attended to most, in what it was reading."""

@@ -1,0 +1,173 @@
+"""What a run's training pairs show to be safe: the edits that turn one sentence of a pair into the other.
+
+An edit is a place where two sentences differ, with one word on either side. Only the commonest words are named there.
+
+    how do i cook rice / how can i cook rice           how do i -> how can i
+    the major causes / the main causes                 the major ANY -> the main ANY
+
+Words that both sides of an edit have become numbered slots, so a move holds for other words too.
+
+    the cook sold the lamp / the lamp was sold by the cook       START X1 X2 X3 END -> START X3 was X2 by X1 END
+
+An edit's rate is how many pairs show it, over how often its old wording occurs. To be trusted it needs a good rate in
+both directions. That refuses `in India`, with no list of content words: pairs do drop it, but hardly ever add it.
+"""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import groupby, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from data import Sentence
+from paraphrase_kit.corpus.words import ENDS
+from paraphrase_kit.files import write_text
+
+FILE = "evidence.json"
+MOST_PAIRS = 200_000  # that are read. A training set is in a random order, so these are a fair sample
+MOST_CHANGED = 12     # words that only one sentence of a pair has. With more, it is no edit but a new sentence
+COMMON = 100          # words that are named beside an edit, or a quarter of a small corpus's
+LEAST_PAIRS = 3
+LEAST_RATE = 0.001
+START, END, ANY, SLOT = "START", "END", "ANY", "X"  # tokens are in lower case, so none is taken for these
+
+Phrase = tuple[str, ...]
+
+
+class Edit(NamedTuple):
+    old: Phrase
+    new: Phrase
+
+
+def framed(words: Sequence[str]) -> Phrase:
+    """A sentence between START and END. People often leave out its final mark, so that doesn't count."""
+    if words and words[-1] in ENDS:
+        words = words[:-1]
+    return START, *words, END
+
+
+def edits(source: Phrase, output: Phrase, common: frozenset[str]) -> list[Edit]:
+    """The edits between two framed sentences. If a word has moved, all that differs is one edit."""
+    opcodes = SequenceMatcher(None, source, output, autojunk=False).get_opcodes()
+    places = [(slice(a, b), slice(c, d)) for kind, a, b, c, d in opcodes if kind != "equal"]
+    gone = {word for old, _ in places for word in source[old]}
+    come = {word for _, new in places for word in output[new]}
+    if (gone & come) - common:
+        (first_old, first_new), (last_old, last_new) = places[0], places[-1]
+        places = [(slice(first_old.start, last_old.stop), slice(first_new.start, last_new.stop))]
+    found = []
+    for old, new in places:
+        left, right = (word if word in common else ANY for word in (source[old.start - 1], source[old.stop]))
+        before, after = with_slots(source[old], output[new], common)
+        found.append(Edit((left, *before, right), (left, *after, right)))
+    return found
+
+
+def with_slots(old: Phrase, new: Phrase, common: frozenset[str]) -> Edit:
+    """Each stretch that both have becomes a slot, the longest first. A common word alone stays, as `and` should."""
+    old_rest = list(old)
+    new_rest = list(new)
+    stretches = []
+    while not set(old_rest).isdisjoint(new_rest):
+        i, j, size = SequenceMatcher(None, old_rest, new_rest, autojunk=False).find_longest_match()
+        old_rest[i:i + size] = [START] * size  # two words that match nothing here
+        new_rest[j:j + size] = [END] * size
+        if size > 1 or old[i] not in common:
+            stretches.append((i, j, size))
+    before = list(old)
+    after = list(new)
+    for number, (i, j, size) in enumerate(sorted(stretches), 1):
+        before[i:i + size] = after[j:j + size] = [f"{SLOT}{number}"] + [""] * (size - 1)
+    return Edit(tuple(filter(None, before)), tuple(filter(None, after)))
+
+
+def is_swap(edit: Edit, common: frozenset[str]) -> bool:
+    """Does it put one rarer word for another, as a synonym does?"""
+    return len(edit.old) == len(edit.new) == 3 and common.isdisjoint([edit.old[1], edit.new[1]])
+
+
+def stretches(side: Phrase) -> list[Phrase]:
+    """What lies between its slots."""
+    return [tuple(words) for is_slot, words in groupby(side, lambda word: word.startswith(SLOT)) if not is_slot]
+
+
+def beginnings(sides: Iterable[Phrase]) -> set[Phrase]:
+    return {stretch[:k + 1] for side in sides for stretch in stretches(side) for k in range(len(stretch))}
+
+
+def occurrences(sentence: Phrase, sought: set[Phrase], common: frozenset[str]) -> Iterator[Phrase]:
+    """Each phrase that is sought, wherever the sentence has it. A phrase's beginnings must be sought too."""
+    growing: list[Phrase] = []
+    for word in sentence:
+        forms = [word] if word in common else [word, ANY]
+        longer = [(*phrase, form) for phrase in [(), *growing] for form in forms]
+        growing = [phrase for phrase in longer if phrase in sought]
+        yield from growing
+
+
+class Evidence:
+    def __init__(self, common: frozenset[str], rates: dict[Edit, float]) -> None:
+        self.common = common
+        self.rates = rates  # of the trusted edits
+        self.sought = beginnings(edit.old for edit in rates)
+        self.needs = {edit: set(stretches(edit.old)) for edit in rates}
+
+    def fitting(self, words: Sequence[str]) -> list[Edit]:
+        """The trusted edits whose old wording this sentence has."""
+        found = set(occurrences(framed(words), self.sought, self.common))
+        return [edit for edit, needs in self.needs.items() if needs <= found]
+
+
+def mine(pairs: Sequence[tuple[Phrase, Phrase]], common: frozenset[str]) -> dict[Edit, float]:
+    """The trusted edits, each with the lower of its two rates.
+
+    An edit counts where it is all that differs, since `is` for `are` is safe only beside another. A swap needs no
+    other, so it also counts as one of two.
+    """
+    counts: Counter[Edit] = Counter()
+    for one, other in pairs:
+        if len(set(one) ^ set(other)) > MOST_CHANGED:
+            continue
+        found = edits(one, other, common)
+        if len(found) <= 2:
+            both_ways = found + edits(other, one, common)
+            counts.update(edit for edit in both_ways if len(found) == 1 or is_swap(edit, common))
+    frequent = [edit for edit, count in counts.most_common() if count >= LEAST_PAIRS]
+
+    sought = beginnings(side for edit in frequent for side in edit)
+    occurs = Counter(phrase for pair in pairs for words in pair for phrase in occurrences(words, sought, common))
+    rates = {}
+    for edit in frequent:
+        chances = [min(occurs[stretch] for stretch in stretches(side)) for side in edit]  # with slots, at most so many
+        rate = counts[edit] / max(chances)
+        if rate >= LEAST_RATE:
+            rates[edit] = round(rate, 4)
+    return rates
+
+
+def save_evidence(folder: Path, pairs: Iterable[tuple[Sentence, Sentence]], earlier: Path | None) -> None:
+    """Write what these training pairs show, with what the run in `earlier` had."""
+    def read(sentence: Sentence) -> Phrase:
+        return framed([sys.intern(word) for word in sentence.words])  # each word is held once
+
+    sample = [(read(source), read(target)) for source, target in islice(pairs, MOST_PAIRS)]
+    known = read_evidence(earlier) if earlier else None
+    if known is None:
+        counts = Counter(word for pair in sample for words in pair for word in words[1:-1])
+        commonest = [word for word, _ in counts.most_common(min(COMMON, len(counts) // 4))]
+        known = Evidence(frozenset([START, END, *commonest]), {})
+    rates = known.rates | mine(sample, known.common)
+    saved = dict(common=sorted(known.common), edits=[[*edit, rate] for edit, rate in rates.items()])
+    write_text(folder / FILE, json.dumps(saved, ensure_ascii=False) + "\n")
+
+
+def read_evidence(run: Path) -> Evidence | None:
+    """A run of format 1 or 2 has none."""
+    if not (run / FILE).exists():
+        return None
+    saved = json.loads((run / FILE).read_bytes())
+    rates = {Edit(tuple(old), tuple(new)): rate for old, new, rate in saved["edits"]}
+    return Evidence(frozenset(saved["common"]), rates)

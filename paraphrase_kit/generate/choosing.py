@@ -1,0 +1,147 @@
+"""From a model's candidates to an answer: search, refuse, and search again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import NamedTuple
+
+import torch
+
+from paraphrase_kit.corpus.evidence import Evidence
+from paraphrase_kit.files import MAX_SENTENCE, wording
+from paraphrase_kit.generate import checks
+from paraphrase_kit.generate.checks import Fault
+from paraphrase_kit.generate.options import Options
+from paraphrase_kit.generate.spelling import Writer
+from paraphrase_kit.models.search import MAX_BEAM, Search
+from paraphrase_kit.models.system import MAX_TOKENS, Output, System
+
+ROUNDS = 4    # of an unchecked search, each three times as wide as the last, to find enough different sentences
+WIDTH = 100   # of the search among the words that the checks allow
+FORCED = 6.0  # a candidate whose log p is this far below the best of its search is not what the model would say
+
+
+class Paraphrase(NamedTuple):
+    text: str
+    score: float
+    drafts: list[str]
+    tokens: list[str]
+
+
+class Answer(NamedTuple):
+    """If there is no paraphrase, the other fields say why."""
+    paraphrases: list[Paraphrase]
+    refused: str | None = None    # the check that stopped the best candidate
+    reason: str | None = None     # what that candidate did, in words
+    candidate: str | None = None  # its text. None if the input itself was refused
+
+
+class Shortlist:
+    """The different paraphrases found so far for one sentence, and the best candidate that was refused."""
+
+    def __init__(self, writer: Writer, options: Options, evidence: Evidence | None, max_length: int) -> None:
+        self.writer = writer
+        self.source = writer.source
+        self.options = options
+        self.evidence = evidence
+        self.max_length = max_length
+        self.names = writer.unknown_names() if options.novel else set()
+        self.found: dict[str, Paraphrase] = {}  # by their wording
+        self.refusal = Answer([])
+        self.is_open = bool(self.source.tokens)
+        if writer.line.too_long:
+            limit = f"{MAX_TOKENS} tokens or {MAX_SENTENCE:,} characters"
+            self.refusal = Answer([], "length", f"is over the limit of {limit}")
+        elif options.faithful and len(self.source.tokens) > max_length:
+            self.refusal = Answer([], "length", f"has more than the {max_length} tokens that the model can write")
+            self.is_open = False
+
+    def wants_more(self) -> bool:
+        good = [option for option in self.found.values() if self.names.issubset(option.tokens)]
+        return self.is_open and len(good) < self.options.n
+
+    def offer(self, outputs: Sequence[Output]) -> None:
+        """The candidates of one search. A beam gives its best first, and of draws the first count, not the best."""
+        log_ps = [output.score * (len(output.tokens) + 1) ** self.options.length_penalty for output in outputs]
+        for output, log_p in zip(outputs, log_ps, strict=True):
+            if not self.wants_more():
+                break
+            drafts = self.writer.drafts(output)
+            fault = self.fault(output.tokens, drafts[-1])
+            if not fault and self.options.faithful and log_p < max(log_ps) - FORCED:
+                fault = Fault("unlikely", "is far less likely than the model's best")
+            if not fault:
+                self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, output.tokens))
+            elif self.refusal.refused in (None, "same"):  # the best candidate that is no copy tells most
+                self.refusal = Answer([], fault.check, fault.reason, drafts[-1])
+
+    def fault(self, words: list[str], text: str) -> Fault | None:
+        source = self.source.words
+        if self.options.novel and checks.is_same(source, words, bool(self.options.faithful)):
+            return Fault("same", "only repeats the input")
+        if not self.options.faithful:
+            return checks.lost_phrase(self.writer, text)
+        if len(words) >= self.max_length:
+            return Fault("length", f"was cut off at {self.max_length} tokens")
+        return checks.fault(self.writer, words, text, self.evidence)
+
+    def answer(self) -> Answer:
+        ranked = sorted(self.found.values(), key=lambda found: (len(self.names.difference(found.tokens)), -found.score))
+        return Answer(ranked[:self.options.n]) if ranked else self.refusal
+
+
+def choose(system: System, evidence: Evidence | None, writers: list[Writer], options: Options) -> list[Answer]:
+    """First the model writes freely, for all the sentences at once. Unchecked, that search is widened until it has
+    enough. Checked, a sentence that lacks answers gets a wide search of its own, among the words that stand a chance.
+    """
+    how = options.search(system.settings.paper)
+    generator = None
+    if options.seed is not None:  # the parts of a long input differ in `first`, and so in their draws
+        seed = int(options.seed) + 1_000_003 * (int(options.first) - 1)
+        generator = torch.Generator(system.device).manual_seed(seed % 2**63)
+
+    def search(shortlists: list[Shortlist], how: Search, width: int) -> None:
+        draws = width if options.draws else 1
+        if not options.draws:
+            how = replace(how, beam=min(max(how.beam, width), MAX_BEAM))
+        sources = [shortlist.source for shortlist in shortlists for _ in range(draws)]
+        decoded = system.decode(sources, how, options.sample, replace_unk=True, generator=generator)
+        for i, shortlist in enumerate(shortlists):
+            shortlist.offer([output for found in decoded[i * draws:(i + 1) * draws] for output in found])
+
+    shortlists = [Shortlist(writer, options, evidence, system.settings.max_length) for writer in writers]
+    width = options.n
+    if not options.draws:
+        width = max(how.beam, options.n + 1 if options.novel else options.n)
+    for _ in range(1 if options.faithful else ROUNDS):
+        search([shortlist for shortlist in shortlists if shortlist.wants_more()], how, width)
+        width *= 3
+    for shortlist in shortlists:
+        if options.faithful and shortlist.wants_more():
+            least, most = checks.limits(shortlist.source.words, evidence)
+            search([shortlist], system.within(how, shortlist.source, least, most), max(WIDTH, 4 * options.n))
+    return [shortlist.answer() for shortlist in shortlists]
+
+
+def joined(writers: list[Writer], answers: list[Answer]) -> Answer:
+    """One answer for a line from those for its sentences: the kth paraphrase has each sentence's kth, or its last.
+
+    A sentence without an answer stays as it is, if another has one.
+    """
+    n = max(len(answer.paraphrases) for answer in answers)
+    if n == 0 or len(answers) == 1:
+        return next((answer for answer in answers if answer.refused), answers[0])
+    found = []
+    for k in range(n):
+        parts = [answer.paraphrases[:k + 1][-1] if answer.paraphrases else None for answer in answers]
+        changed = [part for part in parts if part]
+        drafts = []
+        for decoder in range(len(changed[0].drafts)):
+            texts = [writer.ended(part.drafts[decoder]) if part else writer.text
+                     for writer, part in zip(writers, parts, strict=True)]
+            drafts.append(" ".join(texts))
+        tokens = []
+        for writer, part in zip(writers, parts, strict=True):
+            tokens += part.tokens if part else writer.source.words
+        found.append(Paraphrase(drafts[-1], fmean(part.score for part in changed), drafts, tokens))
+    return Answer(found)

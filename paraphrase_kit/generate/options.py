@@ -1,0 +1,60 @@
+"""What can be asked of `generate`, from Python and as flags."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+
+from paraphrase_kit.corpus.words import tidy
+from paraphrase_kit.files import UserError
+from paraphrase_kit.models.search import Search
+
+
+@dataclass
+class Options:
+    n: int = 1                        # different paraphrases of each sentence
+    beam: int = 1
+    length_penalty: float = 1.0
+    no_repeat: int = 0
+    sample: bool = False              # draw z in paper B's models, and the words in paper A's
+    temperature: float | None = None  # draw the words in either
+    seed: int | None = None
+    faithful: bool | None = None      # leave out what fails a check of the meaning. On, unless something is drawn
+    novel: bool | None = None         # leave out what only repeats the input. Likewise, but on with `faithful`
+    keep: Iterable[str] = ()          # phrases that must come through as they are
+    first: int = 1                    # the first sentence's number: in warnings, and for the seed
+
+    def __post_init__(self) -> None:
+        for name, value in dict(n=self.n, seed=self.seed or 0, first=self.first).items():
+            if not isinstance(value, Integral):
+                raise UserError(f"{name} must be a whole number, not {value!r}.")
+        if not 1 <= self.n <= 100:
+            raise UserError(f"-n goes from 1 to 100, not {self.n}.")
+        for name, switch in dict(sample=self.sample, faithful=self.faithful, novel=self.novel).items():
+            if switch not in (True, False, None):
+                raise UserError(f"{name} must be True or False, not {switch!r}.")
+        if self.faithful is None:
+            self.faithful = not self.draws
+        if self.novel is None:
+            self.novel = self.faithful or not self.draws
+        self.keep = read_phrases(self.keep)
+
+    @property
+    def draws(self) -> bool:
+        return bool(self.sample or self.temperature)
+
+    def search(self, paper: str) -> Search:
+        temperature = self.temperature
+        if temperature is None:
+            temperature = 1.0 if self.sample and paper == "A" else 0.0
+        return Search(self.beam, self.length_penalty, temperature, self.no_repeat)
+
+
+def read_phrases(keep: Iterable[str]) -> list[str]:
+    if isinstance(keep, str) or not isinstance(keep, Iterable):
+        raise UserError(f'give keep a list of phrases, such as ["Acme Pro"], not {keep!r}.')
+    phrases = []
+    for phrase in keep:
+        if not isinstance(phrase, str) or not tidy(phrase):
+            raise UserError(f"--keep needs a word or a phrase, not {phrase!r}.")
+        phrases.append(tidy(phrase))
+    return phrases
