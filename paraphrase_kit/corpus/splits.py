@@ -6,7 +6,7 @@ import hashlib
 from collections import Counter
 
 from paraphrase_kit.corpus import readers
-from paraphrase_kit.corpus.readers import Pair
+from paraphrase_kit.corpus.readers import Corpus, Pair
 from paraphrase_kit.files import UserError, note, wording
 from paraphrase_kit.settings import Settings
 
@@ -62,22 +62,73 @@ def split(pairs: list[Pair], sizes: dict[str, int], disjoint: bool) -> dict[str,
     return parts
 
 
-def read_splits(s: Settings) -> dict[str, list[Pair]]:
-    """Read the corpus, say what it held, and split it. The user's own development and test files are kept whole."""
-    corpus = readers.read(s.data, s.columns)
+def apart_from(pairs: list[Pair], held_out: list[Pair], disjoint: bool) -> list[Pair]:
+    """The pairs that aren't held out, in either direction. A disjoint split also drops those that share a sentence."""
+    def sides(pair: Pair) -> frozenset[str]:
+        return frozenset([wording(pair.source), wording(pair.target)])
+
+    taken = {sides(pair) for pair in held_out}
+    if disjoint:
+        sentences = {sentence for both in taken for sentence in both}
+        return [pair for pair in pairs if sides(pair).isdisjoint(sentences)]
+    return [pair for pair in pairs if sides(pair) not in taken]
+
+
+def leave_out(corpus: Corpus, given: dict[str, list[Pair]], disjoint: bool) -> list[Pair]:
+    """The corpus without what the given development and test sets hold, and a count of that on standard error."""
+    pairs = corpus.pairs
+    relation = "share a sentence with" if disjoint else "are also in"
+    for name, held_out in given.items():
+        kept = apart_from(pairs, held_out, disjoint)
+        if len(kept) < LEAST_PAIRS:
+            cure = "Give --split random, which leaves out only equal pairs, or" if disjoint else "Give"
+            raise UserError(f"{len(pairs) - len(kept):,} pairs of {corpus.name} {relation} the {name} set, which "
+                            f"leaves {len(kept)} to train on. {cure} other {name} pairs.")
+        if len(kept) < len(pairs):
+            note(f"  left out of training {len(pairs) - len(kept):,}: pairs that {relation} the {name} set")
+        pairs = kept
+    return pairs
+
+
+def check_filled(name: str, parts: dict[str, list[Pair]], sizes: dict[str, int]) -> None:
+    """Refuse a disjoint split whose groups are too large to fill half of a held-out set."""
+    for part, size in sizes.items():
+        if len(parts[part]) < size / 2:
+            largest = max(Counter(components(parts["train"])).values())
+            raise UserError(f"{name} can't be split so that no sentence is on two sides: shared sentences link up to "
+                            f"{largest:,} of its pairs into one group, and the {part} set would get "
+                            f"{len(parts[part]):,} pairs of {size:,}. Give --split random, whose scores include "
+                            "sentences seen in training, or your own --dev and --test.")
+
+
+def read_given(corpus: Corpus, settings: Settings) -> dict[str, list[Pair]]:
+    """The held-out sets that the corpus or the user brings. They are kept whole."""
+    given = {"test": corpus.test} if corpus.test else {}
+    for name, paths in (("dev", settings.dev), ("test", settings.test)):
+        if paths:
+            own = readers.read(paths, settings.columns)
+            note(own.summary())
+            given[name] = own.pairs + own.test
+    return given
+
+
+def read_splits(settings: Settings) -> dict[str, list[Pair]]:
+    """Read the corpus, say what it held, and split it."""
+    corpus = readers.read(settings.data, settings.columns)
     note(corpus.summary())
     if len(corpus.pairs) < LEAST_PAIRS:
         raise UserError(f"{corpus.name} has {len(corpus.pairs)} pairs, too few to train on. "
                         f"The least is {LEAST_PAIRS}, and a useful model needs tens of thousands.")
-    given = {"test": corpus.test} if corpus.test else {}
-    for name, paths in (("dev", s.dev), ("test", s.test)):
-        if paths:
-            own = readers.read(paths, s.columns)
-            note(own.summary())
-            given[name] = own.pairs + own.test
-    share = min(1, len(corpus.pairs) / FULL_SIZE)
+    given = read_given(corpus, settings)
+    disjoint = settings.split == "disjoint"
+    pairs = leave_out(corpus, given, disjoint) if settings.held_out_apart else corpus.pairs
+
+    share = min(1, len(pairs) / FULL_SIZE)
     sizes = {}
     for name, size in ("test", TEST_SIZE), ("dev", DEV_SIZE):
         if name not in given:
             sizes[name] = max(2, round(size * share))
-    return split(corpus.pairs, sizes, s.split == "disjoint") | given
+    parts = split(pairs, sizes, disjoint)
+    if disjoint and settings.held_out_apart:  # a run of an earlier release resumes on whatever sets it had
+        check_filled(corpus.name, parts, sizes)
+    return parts | given
