@@ -1,4 +1,4 @@
-"""metrics.py and lexicon.py against sacreBLEU, rouge-score, NLTK and SciPy."""
+"""metrics.py and WordNet's reader against sacreBLEU, rouge-score, NLTK and SciPy."""
 
 import json
 import os
@@ -19,9 +19,9 @@ from sacrebleu.metrics.lib_ter import translation_edit_rate
 from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 from scipy import stats
 
-from paraphrase_kit.corpus import readers
-import lexicon
 import metrics
+from paraphrase_kit.corpus import readers
+from paraphrase_kit.score import texts, wordnet
 
 WORDS = ["a", "the", "The", "car", "auto", "cars", "big", "large", "dog", "dogs", "walked", "walks", "ran", "run",
          "better", "good", "well", "geese", "goose", "猫", "кот", "é", ",", "?"]
@@ -32,7 +32,7 @@ def wordnets(tmp_path_factory):
     theirs = nltk_wordnet(tmp_path_factory.mktemp("nltk"))
     if not theirs:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no WordNet: python paraphrase.py download wordnet")
-    return lexicon.find_wordnet(), theirs
+    return wordnet.find_wordnet(), theirs
 
 
 def assert_agree(hyps, refs, ours=None, theirs=None):
@@ -93,11 +93,11 @@ def test_13a_agrees():
 
 def test_the_stemmer_agrees_on_made_up_words():
     rng, theirs = random.Random(0), PorterStemmer()
-    endings = [*lexicon.STEP_1A, *lexicon.STEP_2, *lexicon.STEP_3, *lexicon.STEP_4,
+    endings = [*metrics.STEP_1A, *metrics.STEP_2, *metrics.STEP_3, *metrics.STEP_4,
                *["ed", "ing", "ied", "eed", "y", "e", "ll", "logi", "sion", "ly", ""] * 4]
     for _ in range(30_000):
         word = "".join(rng.choices("aeiybltszwh", k=rng.randint(0, 5)) + rng.choices(endings, k=rng.randint(0, 2)))
-        assert lexicon.stem(word) == theirs.stem(word), word
+        assert metrics.stem(word) == theirs.stem(word), word
 
 
 def test_synonyms_are_looked_up_for_stems(wordnets):
@@ -106,11 +106,11 @@ def test_synonyms_are_looked_up_for_stems(wordnets):
 
 
 def test_wordnet_reads_the_same_from_a_zip(wordnets, tmp_path):
-    place = next(place for place in lexicon.wordnet_places() if place.exists())
+    place = next(place for place in wordnet.wordnet_places() if place.exists())
     if place.is_dir():
         shutil.copytree(place, tmp_path / "wordnet")
         place = shutil.make_archive(tmp_path / "packed", "zip", tmp_path, "wordnet")
-    assert "auto" in lexicon.find_wordnet(str(place)).synonyms("cars") == wordnets[0].synonyms("cars")
+    assert "auto" in wordnet.find_wordnet(str(place)).synonyms("cars") == wordnets[0].synonyms("cars")
 
 
 def test_ten_thousand_real_pairs_agree(corpora_folder, wordnets):
@@ -124,7 +124,7 @@ def test_the_stemmer_agrees_on_every_real_word(corpora_folder):
     for path in [*corpora_folder.glob("quora/*"), *corpora_folder.glob("coco/*")]:
         chunks.update(re.split(r'[\s"]+', path.read_text("utf-8").lower()))
     words = chunks | set(metrics.tokenize_13a(" ".join(chunks)))
-    assert len(words) > 40_000 and [word for word in words if lexicon.stem(word) != theirs.stem(word)] == []
+    assert len(words) > 40_000 and [word for word in words if metrics.stem(word) != theirs.stem(word)] == []
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -180,8 +180,8 @@ def test_score_names_its_troubles(cli, tmp_path, monkeypatch):
     (tmp_path / "r").write_text("a\nb\n\n \n")
     assert "skipped 2 blank lines" in cli("score", "--hyp", "h", "--ref", "r").err
     assert "index.noun" in cli("score", "--hyp", "h", "--ref", "h", "--wordnet", ".", status=2).err
-    monkeypatch.setattr(lexicon, "wordnet_places", list)
-    monkeypatch.setattr(lexicon, "find_wordnet", lexicon.find_wordnet.__wrapped__)
+    monkeypatch.setattr(wordnet, "wordnet_places", list)
+    monkeypatch.setattr(texts, "find_wordnet", wordnet.find_wordnet.__wrapped__)
     result = cli("score", "--hyp", "h", "--ref", "h")
     assert "METEOR (no synonyms)" in result.out and "download wordnet" in result.err
 
@@ -191,4 +191,4 @@ def test_light_commands_load_neither_torch_nor_spacy(command):
     result = subprocess.run([sys.executable, "-X", "importtime", "paraphrase.py", *command.split()], cwd=ROOT,
                             capture_output=True, text=True, check=True)
     modules = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert "storage" in modules and not modules & {"torch", "spacy"}
+    assert "paraphrase_kit.files" in modules and not modules & {"torch", "spacy"}

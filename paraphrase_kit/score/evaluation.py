@@ -28,6 +28,7 @@ from redecode import ReDecode, State
 
 BUCKETS = ["1-5", "6-10", "11-15", "16-20", "21-25", "26+"]  # Figure 2 of paper A
 SHORT = 15                                                   # Table 2 of paper A, and all of paper B
+VERSION = 2  # of the scores. Those without one have another `short` and another `against_previous`
 LEAK_WARNING = "LEAKED: the earlier decoders were fed the reference. This is a diagnostic, not a result."
 
 TokenView = Callable[[Sequence[str]], Tokens]  # which of a sentence's tokens are scored
@@ -68,7 +69,7 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
     examples = parse_all(pairs, s)
     if all_references and not any(pair.others for pair in pairs):
         raise UserError("these pairs have one reference each. --all-references is for MSCOCO's captions.")
-    seen_as: TokenView = without_punctuation if paper_b_view else list
+    seen_as: TokenView = partial(scored_tokens, paper_b_view=paper_b_view)
     if paper_b_view:
         examples = [e for e in examples if is_short(seen_as(e.source.words), seen_as(e.target.words))]
     if too_long := sum(len(example.source.tokens) > MAX_TOKENS for example in examples):
@@ -86,14 +87,18 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
     sheet = Sheet(sources, refs, thesaurus, signature(s, paper_b_view))
     seen = runfolder.read_seen(run)
     unseen = [i for i, example in enumerate(examples) if digest(wording(example.pair.source)) not in seen]
-    short = [i for i, source in enumerate(sources) if is_short(source, refs[i][0])]
+    short = [i for i, source in enumerate(sources) if len(source) <= SHORT]
     result: dict[str, Any] = dict(
+        version=VERSION,
         data=title,
         synthetic=Settings(data=tuple(data) or s.data).synthetic,
         pairs=len(hyps),
         model=sheet.score(hyps),
         copy=sheet.score(sources),
         exact=100 * fmean(hyp in options for hyp, options in zip(hyps, refs, strict=True)),
+        copies=sum(map(is_copy, hyps, sources)),
+        doubled=sum(map(doubles_a_word, hyps, sources)),
+        cut_off=sum(len(outputs[0].tokens) >= s.max_length for outputs in found if outputs),
         decoding=dict(beam=beam, length_penalty=length_penalty, no_repeat=no_repeat, replace_unk=replace_unk),
         unseen=sheet.subset(hyps, unseen),
         short=sheet.subset(hyps, short),
@@ -103,8 +108,8 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
         result["decoders"] = [sheet.score(draft) for draft in drafts[:-1]] + [result["model"]]
         result["against_previous"] = []
         for old, new in pairwise(drafts):
-            against_old = sheet._replace(refs=[[tokens] for tokens in old])
-            result["against_previous"].append(against_old.score(new))
+            against_new = sheet._replace(refs=[[tokens] for tokens in new])
+            result["against_previous"].append(against_new.score(old))
     if leak_reference and isinstance(system.model, ReDecode):
         leaked = diagnose(system, examples, partial(leaked_start, system.model), how)
         result["leaked"] = sheet.score([seen_as(tokens) for tokens in leaked]) | {"warning": LEAK_WARNING}
@@ -122,6 +127,22 @@ def pairs_to_score(run: Path, s: Settings, on: str, data: Sequence[str],
     corpus = readers.read(data, columns)
     note(corpus.summary())
     return corpus.name, corpus.pairs + corpus.test
+
+
+def scored_tokens(words: Sequence[str], paper_b_view: bool) -> Tokens:
+    """A word with a space inside counts as two, as it does for any tool that reads the saved lines."""
+    tokens = " ".join(words).split()
+    return without_punctuation(tokens) if paper_b_view else tokens
+
+
+def is_copy(output: Tokens, source: Tokens) -> bool:
+    return bool(output) and wording("".join(output)) == wording("".join(source))
+
+
+def doubles_a_word(output: Tokens, source: Tokens) -> bool:
+    """It has a word twice in a row, and the source hasn't."""
+    new_neighbours = set(pairwise(output)) - set(pairwise(source))
+    return any(first == second and wording(first) for first, second in new_neighbours)
 
 
 def is_short(source: Tokens, reference: Tokens) -> bool:

@@ -34,7 +34,7 @@ def evaluation(result: Scores) -> str:
     if "leaked" in result:
         parts.append(result["leaked"]["warning"])
     if "against_previous" in result:
-        against = {f"decoder {k + 1} against {k}": row for k, row in enumerate(result["against_previous"], 1)}
+        against = {f"decoder {k} against {k + 1}": row for k, row in enumerate(result["against_previous"], 1)}
         parts.append(scores_table(against))
 
     buckets = result["by_length"]
