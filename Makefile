@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 PIP = $(BIN)/python -m pip install --quiet --prefer-binary --only-binary torch,spacy,numpy,scipy
-SOURCES = $(filter-out test_all.py,$(wildcard *.py)) paraphrase_kit $(wildcard checks/bench*.py)
+SOURCES = $(filter-out test_all.py,$(wildcard *.py)) paraphrase_kit labs $(wildcard checks/bench*.py)
 
 .PHONY: demo test lint
 
@@ -16,7 +16,6 @@ test: .venv/requirements-dev
 lint: .venv/requirements-dev
 	$(BIN)/ruff check .
 	$(BIN)/mypy $(SOURCES)
-	$(BIN)/mypy --cache-dir .mypy_cache/labs --follow-imports silent labs/*.py
 
 # The pinned versions where they have wheels, and else any in pyproject.toml's ranges. If none do, an environment that
 # was made for this is removed, so that another PYTHON takes effect.

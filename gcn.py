@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
@@ -79,6 +78,8 @@ class SyntacticGCN(nn.Module):
 
 def by_label(maps: nn.ModuleList, x: Tensor, labels: Tensor) -> Tensor:
     """maps[labels[b, j]](x[b, j]) for every word. Sorted by label, the words need one matrix product for each."""
+    if len(maps) == 1:
+        return maps[0](x)
     order = labels.flatten().argsort(stable=True).to(x.device)
     counts = labels.flatten().bincount(minlength=len(maps)).tolist()
     groups = x.flatten(0, 1).index_select(0, order).split(counts)
@@ -179,7 +180,7 @@ class Decoder(nn.Module):
 
     def forward(self, y: Tensor, state: State) -> tuple[Step, State]:
         """One step, from the previous word's vector y."""
-        c, alpha = self.attention(state.s[-1], state.memory)  # c_i = Attention(h, s_{i-1})
+        c, alpha = self.attention(state.s[-1], state.memory)    # c_i = Attention(h, s_{i-1})
         s = [self.cells[0](torch.cat([c, y], -1), state.s[0])]  # s_i = GRU(s_{i-1}, c_i ⊕ y_{i-1})
         for layer in range(1, len(self.cells)):
             s.append(self.cells[layer](self.dropout(s[-1]), state.s[layer]))
@@ -200,6 +201,7 @@ class Seq2Seq(nn.Module):
         super().__init__()
         self.encoder = self.encoder_class(config, V, n_labels)
         self.decoder = Decoder(config, V, self.readout_size(config))
+        self.criterion = nn.CrossEntropyLoss(reduction="none")
         nn.init.normal_(self.encoder.embed.weight, std=config.embedding_std)
         nn.init.normal_(self.decoder.embed.weight, std=config.embedding_std)
 
@@ -239,7 +241,7 @@ class Seq2Seq(nn.Module):
     def word_losses(self, steps: Step, batch: Batch) -> Tensor:
         """How unlikely each word of the references is: -log p(y_i). (N,)"""
         logits = self.decoder.output(self.decoder.readout(steps))  # (N, V)
-        return F.cross_entropy(logits, batch.unpad(batch.target), reduction="none")
+        return self.criterion(logits, batch.unpad(batch.target))
 
     # Generating
 

@@ -203,6 +203,7 @@ class ReDecode(nn.Module):
         self.encoder = nn.LSTM(config.embedding, config.hidden, config.layers, batch_first=True)  # the sentence encoder
         self.decoders, self.readers = self.build_chain(V)
         self.chain = nn.ModuleList([*self.decoders, *self.readers])  # so that torch finds their weights
+        self.criterion = nn.CrossEntropyLoss(reduction="none")
         # The paper gives no initialisation, and torch's starts very slowly.
         for name, weight in self.named_parameters():
             if "weight_ih" in name:
@@ -292,7 +293,7 @@ class ReDecode(nn.Module):
     def cross_entropy(self, logits: Tensor, batch: Batch) -> Tensor:
         """The first term of Eq. 1: how unlikely one decoder finds the references, per sentence."""
         B = len(batch.target)
-        return F.cross_entropy(logits, batch.unpad(batch.target), reduction="sum") / B
+        return self.criterion(logits, batch.unpad(batch.target)).sum() / B
 
     def training_draft(self, y: Tensor, batch: Batch, k: int, state: State) -> Draft:
         """The draft in training: the softmax vectors of a decoder that is fed the reference.

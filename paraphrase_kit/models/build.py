@@ -10,6 +10,7 @@ import gcn
 import redecode
 from data import Vocabulary
 from paraphrase_kit.models import gcn_additions, redecode_additions
+from paraphrase_kit.models.fast import speed_up
 from paraphrase_kit.models.parts import Parts, class_of, install
 from paraphrase_kit.settings import Settings
 
@@ -27,6 +28,7 @@ def build_model(settings: Settings, vocabulary: Vocabulary, parts: Parts) -> Mod
         model = make(config(redecode.Config, settings), V)
         model.embed.requires_grad_(not settings.glove)   # the paper's GloVe vectors are frozen
         model.register_buffer("steps", torch.zeros(()))  # annealing's count, which the run format has in any case
+    speed_up(model)
     return model
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from data import UNK, Batch, Sentence, Source, padded, zipf
 from gcn import Config, Encoder, Seq2Seq, State, Step
+from paraphrase_kit.models.fast import aligned_linear
 from paraphrase_kit.settings import Settings
 
 
@@ -64,12 +65,13 @@ class SampledSoftmax(Seq2Seq):
     def word_losses(self, steps: Step, batch: Batch) -> Tensor:
         if not self.training:
             return super().word_losses(steps, batch)
-        return sampled_losses(self.decoder.output, self.decoder.readout(steps), batch.unpad(batch.target),
-                              self.settings.sampled_softmax)
+        logits, places = sampled_logits(self.decoder.output, self.decoder.readout(steps), batch.unpad(batch.target),
+                                        self.settings.sampled_softmax)
+        return self.criterion(logits, places)
 
 
-def sampled_losses(output: nn.Linear, readout: Tensor, target: Tensor, common: int) -> Tensor:
-    """An estimate of the cross-entropy from the batch's own words, the `common` commonest, and half as many others.
+def sampled_logits(output: nn.Linear, readout: Tensor, target: Tensor, common: int) -> tuple[Tensor, Tensor]:
+    """The logits of the batch's words, the `common` commonest and half as many others, and the targets' places there.
 
     Each of those others is drawn, and stands for several, so its term in the softmax's sum is multiplied by that many.
     """
@@ -82,8 +84,7 @@ def sampled_losses(output: nn.Linear, readout: Tensor, target: Tensor, common: i
 
     weight = output.weight.index_select(0, torch.cat([sure, drawn]))
     bias = torch.cat([output.bias[sure], output.bias[drawn] + math.log(stands_for)])
-    places = torch.searchsorted(sure, target)  # each target's place among these words
-    return F.cross_entropy(F.linear(readout, weight, bias), places, reduction="none")
+    return aligned_linear(readout, weight, bias), torch.searchsorted(sure, target)
 
 
 class Copying(Seq2Seq):

@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import asdict
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import torch
 
 from data import MARKS, Vocabulary
 from paraphrase_kit.corpus.compact import Sentences
+from paraphrase_kit.corpus.evidence import save_evidence
 from paraphrase_kit.corpus.examples import Example, parse_sources, prepare, prepare_training
 from paraphrase_kit.corpus.readers import Pair
 from paraphrase_kit.corpus.splits import digest, read_splits
@@ -181,6 +182,9 @@ def fill_folder(run: Path, system: System, prepared: Prepared) -> None:
         pairs = [example.pair for example in examples]
         has_trees = settings.needs_trees or settings.given_trees
         runfolder.write_held_out(run, name, pairs, parse_sources(pairs, settings) if has_trees else [])
+    both_sides = zip(prepared.sources, prepared.targets, strict=True)
+    as_given = islice(both_sides, prepared.sizes["train"])  # those that --both-ways turned round come after them
+    save_evidence(run, as_given, Path(settings.start_from) if settings.start_from else None)
     runfolder.write_checksums(run)
 
 
