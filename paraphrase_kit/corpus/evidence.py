@@ -29,9 +29,9 @@ from paraphrase_kit.files import write_text
 FILE = "evidence.json"
 MOST_PAIRS = 200_000  # that are read. A training set is in a random order, so these are a fair sample
 MOST_CHANGED = 12     # words that only one sentence of a pair has. With more, it is no edit but a new sentence
-COMMON = 100          # words that are named beside an edit, or a quarter of a small corpus's
-LEAST_PAIRS = 3
-LEAST_RATE = 0.001
+COMMON = 40           # words that are named beside an edit, or a quarter of a small corpus's
+LEAST_PAIRS = 2
+LEAST_RATE = 0.0007
 START, END, ANY, SLOT = "START", "END", "ANY", "X"  # tokens are in lower case, so none is taken for these
 
 Phrase = tuple[str, ...]
@@ -119,6 +119,16 @@ class Evidence:
         """The trusted edits whose old wording this sentence has."""
         found = set(occurrences(framed(words), self.sought, self.common))
         return [edit for edit, needs in self.needs.items() if needs <= found]
+
+    def between(self, source: Sequence[str], output: Sequence[str]) -> list[Edit]:
+        """The edits that a candidate has made. Trusted swaps come first, so that a synonym can be part of a move."""
+        swaps = []
+        for edit in self.fitting(source):
+            old, new = edit.old[1], edit.new[1]
+            if is_swap(edit, self.common) and old not in output and new in output and new not in source:
+                source = [new if word == old else word for word in source]
+                swaps.append(edit)
+        return swaps + edits(framed(source), framed(output), self.common)
 
 
 def mine(pairs: Sequence[tuple[Phrase, Phrase]], common: frozenset[str]) -> dict[Edit, float]:

@@ -1,6 +1,7 @@
 """From a model's candidates to an answer: search, refuse, and search again."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
@@ -10,15 +11,14 @@ import torch
 from paraphrase_kit.corpus.evidence import Evidence
 from paraphrase_kit.files import MAX_SENTENCE, wording
 from paraphrase_kit.generate import checks
-from paraphrase_kit.generate.checks import Fault
 from paraphrase_kit.generate.options import Options
-from paraphrase_kit.generate.spelling import Writer
+from paraphrase_kit.generate.spelling import Writer, in_full
 from paraphrase_kit.models.search import MAX_BEAM, Search
 from paraphrase_kit.models.system import MAX_TOKENS, Output, System
 
 ROUNDS = 4    # of an unchecked search, each three times as wide as the last, to find enough different sentences
 WIDTH = 100   # of the search among the words that the checks allow
-FORCED = 6.0  # a candidate whose log p is this far below the best of its search is not what the model would say
+FORCED = 100  # a candidate that is this many times less likely than the best of its search is no answer of the model's
 
 
 class Paraphrase(NamedTuple):
@@ -61,29 +61,46 @@ class Shortlist:
         return self.is_open and len(good) < self.options.n
 
     def offer(self, outputs: Sequence[Output]) -> None:
-        """The candidates of one search. A beam gives its best first, and of draws the first count, not the best."""
-        log_ps = [output.score * (len(output.tokens) + 1) ** self.options.length_penalty for output in outputs]
-        for output, log_p in zip(outputs, log_ps, strict=True):
-            if not self.wants_more():
-                break
+        """The candidates of one search, best first unless they are drawn."""
+        lengths = [(len(output.tokens) + 1) ** self.options.length_penalty for output in outputs]
+        best = max((output.score * length for output, length in zip(outputs, lengths, strict=True)), default=0)
+        for output, length in zip(outputs, lengths, strict=True):
+            if self.options.draws and not self.wants_more():
+                break  # the first draws count, not the best
             drafts = self.writer.drafts(output)
-            fault = self.fault(output.tokens, drafts[-1])
-            if not fault and self.options.faithful and log_p < max(log_ps) - FORCED:
-                fault = Fault("unlikely", "is far less likely than the model's best")
-            if not fault:
-                self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, output.tokens))
-            elif self.refusal.refused in (None, "same"):  # the best candidate that is no copy tells most
-                self.refusal = Answer([], fault.check, fault.reason, drafts[-1])
+            text = drafts[-1]
+            reasons = self.reasons(output.tokens, text, shortfall=best - output.score * length)
+            check, reason = next(((check, reason) for check, reason in reasons if reason), (None, None))
+            if check is None:
+                score = output.score + self.log_rate(output.tokens) / length
+                self.found.setdefault(wording(text), Paraphrase(text, score, drafts, output.tokens))
+            elif self.refusal.refused is None or (self.refusal.refused == "same" and check != "same"):
+                self.refusal = Answer([], check, reason, text)
 
-    def fault(self, words: list[str], text: str) -> Fault | None:
-        source = self.source.words
-        if self.options.novel and checks.is_same(source, words, bool(self.options.faithful)):
-            return Fault("same", "only repeats the input")
+    def log_rate(self, words: list[str]) -> float:
+        """What a checked answer adds to its log p: the commoner its edits are, the safer it is."""
+        if not (self.options.faithful and self.evidence):
+            return 0
+        return sum(math.log(self.evidence.rates[edit]) for edit in self.evidence.between(self.source.words, words))
+
+    def reasons(self, words: list[str], text: str, shortfall: float) -> Iterator[tuple[str, str]]:
+        """The checks that were asked for, as `checks.reasons` gives them."""
+        if self.options.novel and self.gist(words) == self.gist(self.source.words):
+            yield "same", "only repeats the input"
+        yield "keep", checks.change(self.writer.phrases_in(self.writer.text), self.writer.phrases_in(text))
         if not self.options.faithful:
-            return checks.lost_phrase(self.writer, text)
+            return
         if len(words) >= self.max_length:
-            return Fault("length", f"was cut off at {self.max_length} tokens")
-        return checks.fault(self.writer, words, text, self.evidence)
+            yield "length", f"was cut off at {self.max_length} tokens"
+        yield from checks.reasons(self.writer, words, text, self.evidence)
+        if shortfall > math.log(FORCED):
+            yield "unlikely", "is far less likely than the model's best"
+
+    def gist(self, words: list[str]) -> str:
+        """Case and punctuation make no new sentence. Under the checks, nor does an article or a contraction."""
+        if self.options.faithful:
+            words = checks.without(in_full(words), checks.ARTICLES)
+        return wording("".join(words))
 
     def answer(self) -> Answer:
         ranked = sorted(self.found.values(), key=lambda found: (len(self.names.difference(found.tokens)), -found.score))
@@ -92,7 +109,7 @@ class Shortlist:
 
 def choose(system: System, evidence: Evidence | None, writers: list[Writer], options: Options) -> list[Answer]:
     """First the model writes freely, for all the sentences at once. Unchecked, that search is widened until it has
-    enough. Checked, a sentence that lacks answers gets a wide search of its own, among the words that stand a chance.
+    enough. Checked, each sentence then gets a wide search of its own, among the words that stand a chance.
     """
     how = options.search(system.settings.paper)
     generator = None
@@ -117,7 +134,7 @@ def choose(system: System, evidence: Evidence | None, writers: list[Writer], opt
         search([shortlist for shortlist in shortlists if shortlist.wants_more()], how, width)
         width *= 3
     for shortlist in shortlists:
-        if options.faithful and shortlist.wants_more():
+        if options.faithful and shortlist.is_open:
             least, most = checks.limits(shortlist.source.words, evidence)
             search([shortlist], system.within(how, shortlist.source, least, most), max(WIDTH, 4 * options.n))
     return [shortlist.answer() for shortlist in shortlists]
