@@ -9,7 +9,7 @@ import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean, variance
 from typing import Any, Protocol
 
@@ -85,6 +85,15 @@ def brevity_penalty(hyp_length: int, ref_length: int) -> float:
     return math.exp(1 - ref_length / hyp_length)
 
 
+def sentence_bleu(hyp: Tokens, choices: Sequence[Tokens]) -> float:
+    """For one sentence. Quirk: one of under four words is scored on the orders that it has."""
+    if not hyp:
+        return 0.0
+    _, precisions, brevity = bleu_parts(bleu_counts([hyp], [choices])[0])
+    used = precisions[:len(hyp)]
+    return brevity * math.prod(used) ** (1 / len(used))
+
+
 def ibleu(bleu_score: float, self_bleu: float) -> float:
     """Sun and Zhou 2012: BLEU, less a penalty for resembling the source."""
     return IBLEU_WEIGHT * bleu_score - (1 - IBLEU_WEIGHT) * self_bleu
@@ -148,13 +157,18 @@ TER_CANDIDATES = 1000  # shifts that are tried for one sentence
 
 
 def ter(hyps: Sequence[Tokens], refs: References) -> float:
-    """With several references: the edits to the nearest one, per word of the average one."""
     check_corpus(hyps, refs)
-    edits = 0.0
-    length = 0.0
-    for hyp, choices in zip(hyps, refs, strict=True):
-        edits += min(ter_edits(hyp, ref) for ref in choices)
-        length += fmean(len(ref) for ref in choices)
+    return ter_rate([ter_counts(hyp, choices) for hyp, choices in zip(hyps, refs, strict=True)])
+
+
+def ter_counts(hyp: Tokens, choices: Sequence[Tokens]) -> dict[str, float]:
+    """With several references: the edits to the nearest one, and the length of the average one."""
+    return dict(edits=min(ter_edits(hyp, ref) for ref in choices), length=fmean(len(ref) for ref in choices))
+
+
+def ter_rate(counts: Sequence[dict[str, float]]) -> float:
+    edits = sum(count["edits"] for count in counts)
+    length = sum(count["length"] for count in counts)
     if length == 0:  # Quirk: against empty references, any word at all scores 100
         return 100.0 if edits else 0.0
     return 100 * edits / length
@@ -411,24 +425,32 @@ def score(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens] | 
         check_count(hyps, sources, "sources")
     if not hyps:
         raise ValueError("there is no sentence to score.")
+    each = [sentence_scores(hyp, choices, wordnet) for hyp, choices in zip(hyps, refs, strict=True)]
+    return corpus_scores(each, hyps, refs, sources, wordnet, tokens)
 
-    def mean_of_best(metric: Callable[..., float], *args: Any) -> float:
-        """ROUGE and METEOR are for one sentence and one reference. Each sentence takes its best reference."""
-        best = []
-        for hyp, choices in zip(hyps, refs, strict=True):
-            best.append(max(metric(hyp, ref, *args) for ref in choices))
-        return fmean(best)
 
+def sentence_scores(hyp: Tokens, choices: Sequence[Tokens], wordnet: Thesaurus | None) -> dict[str, float]:
+    """The slow part of `score`. ROUGE and METEOR are for one reference, so each takes the sentence's best."""
+    return ter_counts(hyp, choices) | dict(
+        rouge1=max(rouge_n(hyp, ref, 1) for ref in choices),
+        rouge2=max(rouge_n(hyp, ref, 2) for ref in choices),
+        rougeL=max(rouge_l(hyp, ref) for ref in choices),
+        meteor=max(meteor(hyp, ref, wordnet) for ref in choices))
+
+
+def corpus_scores(each: Sequence[dict[str, float]], hyps: Sequence[Tokens], refs: References,
+                  sources: Sequence[Tokens] | None, wordnet: Thesaurus | None, tokens: str) -> dict[str, Any]:
+    """The rest of `score`, given the `sentence_scores` of each sentence."""
     bleu_score, precisions, brevity = bleu_parts(bleu_counts(hyps, refs).sum(0))
     result: dict[str, Any] = dict(
         bleu=bleu_score,
         precisions=precisions,
         brevity_penalty=brevity,
-        rouge1=mean_of_best(rouge_n, 1),
-        rouge2=mean_of_best(rouge_n, 2),
-        rougeL=mean_of_best(rouge_l),
-        ter=ter(hyps, refs),
-        meteor=mean_of_best(meteor, wordnet),
+        rouge1=fmean(sentence["rouge1"] for sentence in each),
+        rouge2=fmean(sentence["rouge2"] for sentence in each),
+        rougeL=fmean(sentence["rougeL"] for sentence in each),
+        ter=ter_rate(each),
+        meteor=fmean(sentence["meteor"] for sentence in each),
         distinct1=distinct(hyps, 1),
         distinct2=distinct(hyps, 2))
     if sources is not None:

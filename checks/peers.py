@@ -14,8 +14,8 @@ from nltk.corpus.reader import WordNetCorpusReader
 from nltk.translate.meteor_score import meteor_score
 from rouge_score.rouge_scorer import RougeScorer
 
-from paraphrase_kit.score.wordnet import wordnet_places
 from metrics import References, Tokens
+from paraphrase_kit.score.wordnet import wordnet_places
 
 ROUGES = ["rouge1", "rouge2", "rougeL"]
 

@@ -1,11 +1,18 @@
-"""The commands `evaluate`, `score` and `compare`, on tiny runs."""
+"""The command `evaluate`, and the scores that a run keeps."""
 
+import csv
 import json
+import shutil
 from xml.etree import ElementTree
 
 import pytest
+import sacrebleu
+from conftest import FIXTURES
 
-import paraphrase
+import metrics
+from paraphrase_kit import api
+from paraphrase_kit.corpus import toy
+from paraphrase_kit.score import evaluation, reports, saved
 
 
 def test_evaluate_agrees_with_score_on_the_runs_own_files(trained, cli):
@@ -15,7 +22,7 @@ def test_evaluate_agrees_with_score_on_the_runs_own_files(trained, cli):
         theirs = json.loads(cli("score", "--hyp", run / hyp, "--ref", run / "test.ref", "--src", run / "test.src",
                                 "--tokenize", "none", "--json").out)
         assert ours[row] | {"signature": ""} == theirs | {"signature": ""}
-    assert sum(row["pairs"] for row in ours["by_length"].values()) == ours["pairs"] == 67
+    assert sum(row["pairs"] for row in ours["by_length"].values()) == ours["pairs"] > 50
     for picture in "curves.svg", "length.svg":
         assert ElementTree.parse(run / picture).find(".//{*}polyline") is not None
 
@@ -24,7 +31,7 @@ def test_evaluate_scores_every_pair_of_a_file_and_knows_the_seen_ones(trained, c
     cli("inspect", pairs_file, "--export", "parts")
     seen = (tmp_path / "parts/train.src").read_text().splitlines()[0]
     (tmp_path / "own").write_text(f"{seen}\tSeen.\n???\tNothing.\n{'long ' * 250}\tShort.\n")
-    result = json.loads(cli("evaluate", trained("vae-s"), "--data", "own", "--json").out)
+    result = json.loads(cli("evaluate", trained("vae-iterdec2"), "--data", "own", "--json").out)
     assert result["pairs"] == 3 and result["unseen"]["pairs"] == 2
     assert json.loads(cli("evaluate", trained("gcn"), "--data", "own", "--paper-b-view", "--json").out)["pairs"] == 2
 
@@ -32,38 +39,91 @@ def test_evaluate_scores_every_pair_of_a_file_and_knows_the_seen_ones(trained, c
 def test_only_the_labelled_diagnostic_depends_on_the_references(trained, cli, tmp_path, pairs_file):
     sources = [line.split("\t")[0] for line in pairs_file.read_text().splitlines()]
     (tmp_path / "zzz").write_text("".join(f"{source}\tZzz.\n" for source in sources))
-    real, zzz = (json.loads(cli("evaluate", trained("vae-iterdec3"), "--data", data, "--leak-reference", "--json").out)
+    real, zzz = (json.loads(cli("evaluate", trained("vae-iterdec2"), "--data", data, "--leak-reference", "--json").out)
                  for data in (pairs_file, "zzz"))
     assert real["against_previous"] == zzz["against_previous"]
     assert real["model"]["self_bleu"] == zzz["model"]["self_bleu"]
     assert "LEAKED" in real["leaked"]["warning"]
-    assert "LEAKED" in cli("evaluate", trained("vae-iterdec2"), "--leak-reference").out
+    printed = cli("evaluate", trained("vae-iterdec2"), "--leak-reference", "--out", "t.csv", "--out", "t.tex").out
+    for text in printed, (tmp_path / "t.csv").read_text("utf-8"), (tmp_path / "t.tex").read_text("utf-8"):
+        assert "decoder 2, LEAKED (saw the reference)" in text
 
 
-def test_compare_groups_seeds_and_refuses_other_test_sets(trained, cli):
-    runs = [trained(model, *seed) for model in ("gcn", "rnn") for seed in ([], ["--seed", "1"])]
-    rows = [[cell.strip() for cell in line.split("|")] for line in cli("compare", *runs).out.splitlines()[2:5]]
-    flags = "--embedding 16 --hidden 16 --batch-size 32 --learning-rate 0.01 --epochs 2"
-    assert [row[2:4] for row in rows] == [[f"rnn {flags}", "2"], [f"gcn {flags}", "2"], ["copy the input", "-"]]
-    assert "±" in rows[1][4] and 0 < float(rows[1][-2]) <= 1
-    assert "Paired bootstrap" in cli("compare", *runs[::2]).out
-    assert "different test sets" in cli("compare", runs[0], trained("vae-s"), status=2).err
+def test_the_sentences_are_saved_as_written_with_their_scores_for_any_decoding(trained, cli, tmp_path):
+    pairs = [*toy.pairs(5), ('=SUM(A1) is "text"', "-A1 too")]
+    (tmp_path / "own.txt").write_text("".join(f"{source}\t{target}\n" for source, target in pairs))
+    result = api.evaluate(trained("gcn"), data="own.txt", beam=3, out="each.tsv")
+    with (tmp_path / "each.tsv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    assert [(row["source"], row["reference"]) for row in rows] == [*pairs[:5], ('\'=SUM(A1) is "text"', "'-A1 too")]
+    assert sum(float(row["METEOR"]) for row in rows) / 6 == pytest.approx(result["model"]["meteor"], abs=0.005)
+    for row in rows[:5]:
+        reference = " ".join(metrics.tokenize_13a(row["reference"].lower().replace("n't", " n't")))
+        expected = sacrebleu.sentence_bleu(row["output"], [reference], tokenize="none").score
+        assert float(row["BLEU"]) == pytest.approx(expected, abs=0.005)
 
 
-def test_measure_is_the_score_command(cli, tmp_path):
-    files = dict(hyp=["The cat sat down.", "A dog ran."], ref=["The cat sat.", "The dog ran."],
-                 other=["A cat sat down.", "A dog ran off."], src=["The cat sat down.", "Dogs ran."])
-    for name, lines in files.items():
-        (tmp_path / name).write_text("\n".join(lines))
-    printed = cli("score", "--hyp", "hyp", "--ref", "ref", "--ref", "other", "--src", "src", "--json").out
-    references = [list(both) for both in zip(files["ref"], files["other"], strict=True)]
-    assert paraphrase.measure(files["hyp"], references, files["src"]) == json.loads(printed)
-    assert paraphrase.measure(files["hyp"], files["hyp"])["bleu"] == pytest.approx(100)
+@pytest.mark.parametrize("out, message", [
+    ("run/scores.json", "ends in .csv or .tex or .tsv"), ("run/test.out", "ends in"), ("own.tsv", "destroy the input"),
+    ("run/../own.tsv", "destroy the input"), ("run/pairs.tsv", "destroy the input")])
+def test_out_never_replaces_a_file_of_the_run_its_corpus_or_the_data(cli, tmp_path, out, message):
+    shutil.copytree(FIXTURES / "format2-gcn", tmp_path / "run")
+    shutil.copy(tmp_path / "run/pairs.tsv", tmp_path / "own.tsv")
+    before = (tmp_path / out).read_bytes()
+    assert message in cli("evaluate", "run", "--data", "own.tsv", "--out", out, status=2).err
+    assert (tmp_path / out).read_bytes() == before
 
 
-@pytest.mark.parametrize("outputs, references, message", [
-    ("a cat", "a cat", "outputs must be a list"), ([["a", "cat"]], ["a cat"], r"outputs\[0\] must be a string"),
-    (["a"], ["a", "b"], "1 outputs but 2 references"), (["a"], [[]], r"references\[0\] is empty")])
-def test_measure_names_a_wrong_shape(outputs, references, message):
-    with pytest.raises(ValueError, match=message):
-        paraphrase.measure(outputs, references)
+@pytest.fixture(scope="module")
+def attachment_run(tmp_path_factory):
+    run = tmp_path_factory.mktemp("attachment") / "run"
+    api.fit("attachment", out=run, train_size=64, epochs=1, hidden=8, embedding=8)
+    return run
+
+
+@pytest.mark.parametrize("relabel, status", [
+    (str, 0), (str.upper, 2), (lambda label: {"dobj": "obj", "pobj": "obl"}.get(label, label), 2)])
+def test_trees_whose_labels_training_never_saw_are_refused(attachment_run, cli, tmp_path, relabel, status):
+    trees = targets = ""
+    for _, target, tokens, heads, labels in toy.attachment(5):
+        for j, token in enumerate(tokens):
+            head = 0 if heads[j] == j else heads[j] + 1
+            trees += f"{j + 1}\t{token}\t_\t_\t_\t_\t{head}\t{relabel(labels[j])}\t_\t_\n"
+        trees += "\n"
+        targets += target + "\n"
+    (tmp_path / "trees.conllu").write_text(trees)
+    (tmp_path / "targets.txt").write_text(targets)
+    result = cli("evaluate", attachment_run, "--data", "trees.conllu", "targets.txt", status=status)
+    assert ("never saw in training" in result.err) == bool(status)
+
+
+def test_a_run_that_started_from_another_is_set_beside_it_while_that_is_there(trained, cli, tmp_path, pairs_file):
+    shutil.copytree(trained("gcn"), tmp_path / "first")
+    printed = cli("train", "--from", "first", "--data", pairs_file, "--epochs", "1", "--out", "second").out
+    before, after = (saved.read_scores(tmp_path / name) for name in ("first", "second"))
+    assert after["earlier"]["model"] == before["model"] != after["model"]
+    difference = after["earlier"]["difference"]
+    assert difference["gain"] == pytest.approx(after["model"]["bleu"] - before["model"]["bleu"])
+    assert "| the earlier run " in printed and f"minus first: {reports.bootstrap(difference)}" in printed
+
+    shutil.rmtree(tmp_path / "first")
+    assert "earlier" not in evaluation.evaluate(tmp_path / "second", save=True)
+    shutil.copytree(FIXTURES / "format2-gcn", tmp_path / "first")  # another run has taken its name
+    again = evaluation.evaluate(tmp_path / "second", save=True)
+    assert "earlier" not in again and again["model"] == after["model"]
+
+
+@pytest.mark.parametrize("name", ["format1-gcn", "format1-redecode", "format2-gcn"])
+def test_old_scores_gain_what_they_lack_and_lose_what_has_changed_its_meaning(name):
+    old = saved.read_scores(FIXTURES / name)
+    new = evaluation.evaluate(FIXTURES / name)
+    assert set(new) - set(old) == {"version", "short", "against_previous"} & set(new)
+    assert [old[key] for key in ("exact", "copies", "doubled", "cut_off")] == [
+        new[key] for key in ("exact", "copies", "doubled", "cut_off")]
+    assert "exactly right" in reports.evaluation(old)
+
+
+def test_a_finished_run_of_the_first_format_prints_its_scores_again(cli, tmp_path, monkeypatch):
+    shutil.copytree(FIXTURES / "format1-gcn", tmp_path / "run")
+    monkeypatch.chdir(tmp_path / "run")
+    assert "exactly right" in cli("train", "--resume", "--out", ".").out

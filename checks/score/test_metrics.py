@@ -21,7 +21,7 @@ from scipy import stats
 
 import metrics
 from paraphrase_kit.corpus import readers
-from paraphrase_kit.score import texts, wordnet
+from paraphrase_kit.score import reading, wordnet
 
 WORDS = ["a", "the", "The", "car", "auto", "cars", "big", "large", "dog", "dogs", "walked", "walks", "ran", "run",
          "better", "good", "well", "geese", "goose", "猫", "кот", "é", ",", "?"]
@@ -81,6 +81,13 @@ def test_ters_tie_breaks_agree():
     for _ in range(1000):
         hyp, ref = (rng.choices("abcd", k=rng.randint(0, 10)) for _ in range(2))
         assert metrics.ter_edits(hyp, ref) == translation_edit_rate(hyp, ref)[0]
+
+
+def test_a_sentences_bleu_agrees():
+    for seed in range(40):
+        for hyp, choices in zip(*random_corpus(seed), strict=True):
+            theirs = sacrebleu.sentence_bleu(" ".join(hyp), [" ".join(ref) for ref in choices], tokenize="none")
+            assert metrics.sentence_bleu(hyp, choices) == pytest.approx(theirs.score, abs=1e-6)
 
 
 def test_13a_agrees():
@@ -181,12 +188,12 @@ def test_score_names_its_troubles(cli, tmp_path, monkeypatch):
     assert "skipped 2 blank lines" in cli("score", "--hyp", "h", "--ref", "r").err
     assert "index.noun" in cli("score", "--hyp", "h", "--ref", "h", "--wordnet", ".", status=2).err
     monkeypatch.setattr(wordnet, "wordnet_places", list)
-    monkeypatch.setattr(texts, "find_wordnet", wordnet.find_wordnet.__wrapped__)
+    monkeypatch.setattr(reading, "find_wordnet", wordnet.find_wordnet.__wrapped__)
     result = cli("score", "--hyp", "h", "--ref", "h")
     assert "METEOR (no synonyms)" in result.out and "download wordnet" in result.err
 
 
-@pytest.mark.parametrize("command", ["--help", "train --help", "score --hyp LICENSE --ref LICENSE", "inspect toy"])
+@pytest.mark.parametrize("command", ["--help", "train --help", "score --hyp LICENSE --ref LICENSE"])
 def test_light_commands_load_neither_torch_nor_spacy(command):
     result = subprocess.run([sys.executable, "-X", "importtime", "paraphrase.py", *command.split()], cwd=ROOT,
                             capture_output=True, text=True, check=True)

@@ -16,6 +16,6 @@ def evaluate(as_json: bool, **options: Any) -> None:
     say(json.dumps(result) if as_json else reports.evaluation(result))
 
 
-def compare(runs: list[Path]) -> None:
+def compare(runs: list[Path], out: list[Path]) -> None:
     """set runs side by side, as in Table 1 of paper A"""
-    say(reports.compare(runs))
+    say(reports.compare(runs, out))

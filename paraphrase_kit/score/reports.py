@@ -1,4 +1,4 @@
-"""What `evaluate` and `compare` print."""
+"""What `evaluate` and `compare` print, and what they write for --out."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,13 +6,23 @@ from statistics import fmean, stdev
 from typing import Any
 
 import metrics
-from paraphrase_kit.files import UserError, read_lines
-from paraphrase_kit.score.tables import COPY, TABLE_1, TITLES, Scores, scores_table, table
-from paraphrase_kit.settings import GIVEN, Settings, flag_name, resolve
-from paraphrase_kit.train import runfolder
+from metrics import Tokens
+from paraphrase_kit.corpus.readers import Pair
+from paraphrase_kit.files import UserError, csv_text, printable, progress
+from paraphrase_kit.score import groups, tables
+from paraphrase_kit.score.saved import corpus_files, saved_tokens
+from paraphrase_kit.score.sheet import Sheet
+from paraphrase_kit.score.tables import COPY, TITLES, Mean, Scores, Table, scores_rows, table
+
+TABLE_1 = ["bleu", "meteor", "rouge1", "rouge2", "rougeL", "ibleu"]
+LEGEND = "Mean (±deviation) over seeds. † p < 0.05 and †† p < 0.01, by Welch's test against a dataset's first row."
+
+Datasets = Mapping[str, Mapping[str, Sequence[Scores]]]  # by dataset and by model, the scores of each seed
 
 
-def heading(result: Scores) -> str:
+# evaluate
+
+def heading(result: Scores) -> list[str]:
     """Which pairs were scored, and how."""
     how = result["decoding"]
     data = result["data"] + (" (synthetic)" if result["synthetic"] else "")
@@ -20,60 +30,123 @@ def heading(result: Scores) -> str:
     if how["no_repeat"]:
         search += f", no repeated {how['no_repeat']}-gram"
     unk = "replaced" if how["replace_unk"] else "not replaced"
-    return f"{data}: {result['pairs']:,} pairs; {search}; <unk> {unk}\n{result['model']['signature']}"
+    return [f"{data}: {result['pairs']:,} pairs; {search}; <unk> {unk}", result["model"]["signature"]]
+
+
+def evaluation_table(result: Scores) -> Table:
+    systems = [("model", result["model"])]
+    if "decoders" in result:
+        systems = [(f"decoder {k}", scores) for k, scores in enumerate(result["decoders"], 1)]
+    if "leaked" in result:
+        systems.append((f"decoder {len(systems)}, LEAKED (saw the reference)", result["leaked"]))
+    if "earlier" in result:
+        systems.append(("the earlier run", result["earlier"]["model"]))
+    header, rows = scores_rows([*systems, (COPY, result["copy"])])
+    return Table(header, rows, heading(result))
 
 
 def evaluation(result: Scores) -> str:
     """What `evaluate` prints, and `train` at its end."""
-    rows = {"model": result["model"]}
-    if "decoders" in result:
-        rows = {f"decoder {k}": scores for k, scores in enumerate(result["decoders"], 1)}
-    if "leaked" in result:
-        rows[f"decoder {len(rows)}, LEAKED"] = result["leaked"]
-    parts = [heading(result), scores_table(rows | {COPY: result["copy"]})]
+    header, rows, notes = evaluation_table(result)
+    parts = ["\n".join(notes), table(header, rows)]
     if "leaked" in result:
         parts.append(result["leaked"]["warning"])
+    if earlier := result.get("earlier"):
+        parts.append(f"Paired bootstrap, BLEU of this run minus {earlier['run']}: {bootstrap(earlier['difference'])}")
     if "against_previous" in result:
-        against = {f"decoder {k} against {k + 1}": row for k, row in enumerate(result["against_previous"], 1)}
-        parts.append(scores_table(against))
+        against = [(f"decoder {k} against {k + 1}", row) for k, row in enumerate(result["against_previous"], 1)]
+        parts.append(table(*scores_rows(against)))
 
     buckets = result["by_length"]
     by_length = []
     for key, title in {"pairs": "pairs", "model": "model's BLEU", "copy": "copy's BLEU"}.items():
         by_length.append([title, *(bucket[key] for bucket in buckets.values())])
     parts.append(table(["source tokens", *buckets], by_length))
-    if "exact" in result:  # scores of format 1 lack it
-        parts.append(f"{result['exact']:.1f}% of the outputs are exactly right: they equal a reference.")
+    parts.append("{exact:.1f}% of the outputs are exactly right: they equal a reference.\nCopies of the source: "
+                 "{copies:,}. With a doubled word: {doubled:,}. Cut off at the length limit: {cut_off:,}."
+                 .format_map(result))
 
     unseen = result["unseen"]
     seen = result["pairs"] - unseen["pairs"]
     parts.append(f"{seen:,} of these sources ({seen / result['pairs']:.0%}) are also training sources.")
     if seen and unseen["pairs"]:
         parts[-1] += f" On the other {unseen['pairs']:,}:"
-        parts.append(scores_table({"model": unseen["model"], COPY: unseen["copy"]}))
+        parts.append(table(*scores_rows([("model", unseen["model"]), (COPY, unseen["copy"])])))
     return "\n\n".join(parts)
 
 
-def over_seeds(values: Sequence[float], p: float | None) -> str:
-    """Mean (±deviation), and a dagger for each level at which Welch's test finds a difference."""
-    text = f"{fmean(values):.2f}"
-    if len(values) > 1:
-        text += f" (±{stdev(values):.2f})"
-    for level in 0.05, 0.01:
-        if p is not None and p < level:
-            text += "†"
-    return text
+def sentences(pairs: Sequence[Pair], sheet: Sheet, outputs: list[Tokens]) -> str:
+    """A line of TSV for each pair: its text as it was written, the output's tokens, and that sentence's scores."""
+    keys = ["bleu", "meteor", "rouge1", "rouge2", "rougeL", "ter", "self_bleu"]
+    rows = [["source", "reference", "output", *(TITLES[key] for key in keys)]]
+    for i in progress(range(len(pairs)), "scoring", "sentences"):
+        scores = sheet.sentence(i, outputs[i])
+        scores = scores | dict(bleu=metrics.sentence_bleu(outputs[i], sheet.refs[i]), ter=metrics.ter_rate([scores]),
+                               self_bleu=metrics.sentence_bleu(outputs[i], [sheet.sources[i]]))
+        references = [pairs[i].target, *pairs[i].others] if len(sheet.refs[i]) > 1 else [pairs[i].target]
+        texts = [pairs[i].source, " ||| ".join(references), " ".join(outputs[i])]
+        rows.append([*map(printable, texts), *(f"{scores[key]:.2f}" for key in keys)])
+    return csv_text(rows, "\t")
 
 
-def seed_rows(groups: Mapping[str, Sequence[Scores]]) -> list[list[Any]]:
-    """Table 1 of paper A: for each group of seeds, mean (±deviation), and Welch's test against the first group."""
-    every_run = [run for runs in groups.values() for run in runs]
-    if len({run["model"]["signature"] for run in every_run}) > 1:
+def bootstrap(test: Mapping[str, float]) -> str:
+    return "{gain:+.2f} (95% from {low:+.2f} to {high:+.2f}, p = {p:.3f})".format_map(test)
+
+
+# compare
+
+def compare(runs: Sequence[Path], out: Sequence[Path] = ()) -> str:
+    """What `compare` prints."""
+    finished = groups.read_runs(runs)
+    for path in out:
+        tables.check_out(path, tables.SUFFIXES, [name for run in finished for name in corpus_files(run.settings)])
+    datasets: dict[str, dict[str, list[Scores]]] = {}
+    notes = [LEGEND]
+    for corpus, on_corpus in groups.by_corpus(finished).items():
+        datasets[corpus] = {}
+        for name, seeds in groups.by_model(on_corpus).items():
+            datasets[corpus][name] = [run.scores for run in seeds]
+            description = groups.describe(seeds[0].settings, seeds[0].info["parts"])
+            if name != description:
+                notes.append(f"{', '.join(str(run.folder) for run in seeds)}: {description}")
+    check_signatures([run.scores for run in finished])
+    if len(runs) == 2:
+        first, second = runs
+        references = [[reference] for reference in saved_tokens(first, "ref")]
+        test = metrics.paired_bootstrap(saved_tokens(second, "out"), saved_tokens(first, "out"), references)
+        notes.append(f"Paired bootstrap, BLEU of {second} minus {first}: {bootstrap(test)}")
+    header, rows = seeds_table(datasets)
+    for path in out:
+        tables.save(path, Table(header, rows, [*notes, finished[0].scores["model"]["signature"]]))
+    return "\n\n".join([table(header, rows), *notes])
+
+
+def table_1(datasets: Datasets) -> str:
+    return table(*seeds_table(datasets)) + "\n\n" + LEGEND
+
+
+def seeds_table(datasets: Datasets) -> tuple[list[str], list[list[Any]]]:
+    rows = [[dataset, *row] for dataset, models in datasets.items() for row in seed_rows(models)]
+    titles = [TITLES[key] for key in TABLE_1]
+    if any("nosynonyms" in run["model"]["signature"] for models in datasets.values() for runs in models.values()
+           for run in runs):
+        titles[1] += " (no synonyms)"
+    return ["dataset", "model", "seeds", *titles, "p (BLEU)"], rows
+
+
+def check_signatures(runs: Sequence[Scores]) -> None:
+    if len({run["model"]["signature"] for run in runs}) > 1:
         raise UserError("these runs were scored in different ways (see their signatures). "
                         "Delete the scores.json of each, and score it again: train --resume --out RUN")
-    baseline = next(iter(groups.values()))
+
+
+def seed_rows(models: Mapping[str, Sequence[Scores]]) -> list[list[Any]]:
+    """Table 1 of paper A: for each model, mean (±deviation) over seeds, and Welch's test against the first."""
+    every_run = [run for runs in models.values() for run in runs]
+    check_signatures(every_run)
+    baseline = next(iter(models.values()))
     rows: list[list[Any]] = []
-    for name, runs in groups.items():
+    for name, runs in models.items():
         if not runs:
             rows.append([name, 0, "not run"])
             continue
@@ -84,81 +157,8 @@ def seed_rows(groups: Mapping[str, Sequence[Scores]]) -> list[list[Any]]:
             values = [run["model"][key] for run in runs]
             if can_test:
                 ps[key] = metrics.welch(values, [run["model"][key] for run in baseline])
-            cells.append(over_seeds(values, ps.get(key)))
+            cells.append(Mean(fmean(values), stdev(values) if len(values) > 1 else None, ps.get(key)))
         rows.append([name, len(runs), *cells, f"{ps['bleu']:.2g}" if can_test else None])
     if every_run:
         rows.append([COPY, None, *(every_run[0]["copy"][key] for key in TABLE_1), None])
     return rows
-
-
-def table_1(datasets: Mapping[str, Mapping[str, Sequence[Scores]]]) -> str:
-    rows = [[dataset, *row] for dataset, groups in datasets.items() for row in seed_rows(groups)]
-    titles = [TITLES[key] for key in TABLE_1]
-    if any("nosynonyms" in run["model"]["signature"] for groups in datasets.values() for runs in groups.values()
-           for run in runs):
-        titles[1] += " (no synonyms)"
-    return (table(["dataset", "model", "seeds", *titles, "p (BLEU)"], rows)
-            + "\n\nMean (±deviation) over seeds. "
-              "† p < 0.05 and †† p < 0.01, by Welch's test against a dataset's first row.")
-
-
-def describe(s: Settings, parts: Mapping[str, str] | None = None) -> str:
-    """A model's name, the flags that set it apart from that model's defaults, and the classes of its parts."""
-    usual = vars(resolve(model=s.model, preset=s.preset, data=s.data, glove=s.glove))
-    words = [s.model]
-    if s.preset:
-        words.append(f"--preset {s.preset}")
-    if s.glove:
-        words.append("--glove")
-    for name, value in vars(s).items():
-        if value == usual[name] or value == GIVEN or name in ("seed", "train_size", "dev", "test", "columns",
-                                                              "whole_words"):
-            continue
-        if isinstance(value, bool):
-            words.append(flag_name(name if value else "no_" + name))
-        else:
-            words.append(f"{flag_name(name)} {value}")
-    for role, class_name in (parts or {}).items():
-        words.append(f"[{role}: {class_name}]")
-    return " ".join(words)
-
-
-def saved_tokens(run: Path, suffix: str) -> list[list[str]]:
-    """A finished run's test sentences: its sources (src), references (ref) or outputs (out)."""
-    return [line.split() for line in read_lines(run / f"test.{suffix}")]
-
-
-def compare(runs: Sequence[Path]) -> str:
-    def baseline_first(run: Path) -> tuple[bool, bool]:
-        s, info = runfolder.read_run(run)
-        return s.model != "rnn", bool(info.get("parts"))
-
-    datasets: dict[str, dict[str, list[Scores]]] = {}
-    taken: dict[tuple[str, str, int], Path] = {}
-    for run in sorted(runs, key=baseline_first):
-        s, info = runfolder.read_run(run)
-        if not (run / "scores.json").exists():
-            raise UserError(f"{run} isn't finished. Go on with it: train --resume --out {run}")
-        if any(saved_tokens(run, suffix) != saved_tokens(runs[0], suffix) for suffix in ("src", "ref")):
-            raise UserError(f"{runs[0]} and {run} have different test sets, so their scores can't be compared.\n"
-                            "Score both on one file: "
-                            "evaluate RUN --data FILE (with --paper-b-view across the two papers).")
-        scores = runfolder.read_json(run / "scores.json")
-        corpus = Path(s.data[0]).name + (" (synthetic)" if scores["synthetic"] else "")
-        dataset = f"{corpus}, {info['sizes']['train']:,} pairs"
-        model = describe(s, info.get("parts"))
-        twin = taken.setdefault((dataset, model, s.seed), run)
-        if twin is not run:
-            raise UserError(f"{twin} and {run} have the same settings and seed, so they are one sample. Leave one out.")
-        datasets.setdefault(dataset, {}).setdefault(model, []).append(scores)
-    report = table_1(datasets)
-    if len(runs) == 2:
-        first, second = runs
-        references = [[reference] for reference in saved_tokens(first, "ref")]
-        test = metrics.paired_bootstrap(saved_tokens(second, "out"), saved_tokens(first, "out"), references)
-        report += f"\n\nPaired bootstrap, BLEU of {second} minus {first}: {bootstrap(test)}"
-    return report
-
-
-def bootstrap(test: Mapping[str, float]) -> str:
-    return "{gain:+.2f} (95% from {low:+.2f} to {high:+.2f}, p = {p:.3f})".format_map(test)

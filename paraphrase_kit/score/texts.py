@@ -1,13 +1,17 @@
-"""Scores of any system's text: `measure`, and the command `score`. Neither needs torch or spaCy."""
+"""Scores of any system's text: `measure`, and the command `score`. Without a run, neither needs torch or spaCy."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 import metrics
-from paraphrase_kit.files import MAX_SENTENCE, UserError, clean, note, read_lines, say
+from metrics import Tokens
+from paraphrase_kit.files import MAX_SENTENCE, UserError, say
 from paraphrase_kit.score import tables
-from paraphrase_kit.score.wordnet import find_wordnet
+from paraphrase_kit.score.reading import read_sheet, read_side_by_side
+from paraphrase_kit.score.sheet import Sheet
 
 
 def measure(outputs: Iterable[str], references: Iterable[str | Sequence[str]], sources: Iterable[str] | None = None,
@@ -16,74 +20,108 @@ def measure(outputs: Iterable[str], references: Iterable[str | Sequence[str]], s
     """What `score --json` prints, from strings. Each output has one reference, or a list of them."""
     if tokenize not in ("13a", "none"):
         raise UserError(f'tokenize must be "13a" or "none", not {tokenize!r}.')
-
-    def items(name: str, value: Any) -> list[Any]:
-        if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
-            raise UserError(f"{name} must be a list of sentences, not {value!r:.40}.")
-        return list(value)
-
-    def tokens(name: str, text: Any) -> list[str]:
-        if not isinstance(text, str) or len(text) > MAX_SENTENCE:
-            raise UserError(f"{name} must be a string of at most {MAX_SENTENCE:,} characters, not {text!r:.40}.")
-        text = clean(text, straight_quotes)
-        if lowercase:
-            text = text.lower()
-        return list(metrics.tokenize_13a(text)) if tokenize == "13a" else text.split()
-
-    hyps = [tokens(f"outputs[{i}]", text) for i, text in enumerate(items("outputs", outputs))]
-    refs = []
-    for i, reference in enumerate(items("references", references)):
-        name = f"references[{i}]"
-        texts = [reference] if isinstance(reference, str) else items(name, reference)
-        if not texts:
-            raise UserError(f"{name} is empty. Each output needs a reference.")
-        refs.append([tokens(name, text) for text in texts])
-    srcs = None
+    texts = {"outputs": strings("outputs", outputs)}
     if sources is not None:
-        srcs = [tokens(f"sources[{i}]", text) for i, text in enumerate(items("sources", sources))]
-    for name, others in ("references", refs), ("sources", srcs):
-        if others is not None and len(others) != len(hyps):
-            raise UserError(f"there are {len(hyps)} outputs but {len(others)} {name}. Give one for each output.")
+        texts["sources"] = strings("sources", sources)
+    choices = []
+    for i, reference in enumerate(items("references", references)):
+        choices.append(strings(f"references[{i}]", [reference] if isinstance(reference, str) else reference))
+        if not choices[-1]:
+            raise UserError(f"references[{i}] is empty. Each output needs a reference.")
+    for name, others in (texts | {"references": choices}).items():
+        if len(others) != len(texts["outputs"]):
+            raise UserError(f"there are {len(texts['outputs'])} outputs but {len(others)} {name}. "
+                            "Give one for each output.")
+    lone_words = all(len(text.split()) <= 1 for choice in choices for text in choice)
+    if lone_words and any(len(choice) > 1 for choice in choices) and any(" " in text for text in texts["outputs"]):
+        raise UserError('the references look like lists of tokens. Give sentences: ["the dog sleeps"] for one output, '
+                        'or [["the dog sleeps", "a dog is asleep"]] if it has two references.')
 
-    if not hyps:
-        raise UserError("there is no sentence to score.")
-    quotes = "-straight" if straight_quotes else ""
-    case = "lower" if lowercase else "mixed"
-    return metrics.score(hyps, refs, srcs, find_wordnet(wordnet), f"tok:{tokenize}{quotes}|case:{case}")
-
-
-def score(hyp: str, ref: list[str], src: str | None, tokenize: str, lowercase: bool, straight_quotes: bool,
-          wordnet: str | None, as_json: bool) -> None:
-    """score any system's output files"""
-    texts = read_side_by_side([hyp, *ref, src] if src else [hyp, *ref])
-    with_curly_quotes = []
-    for path, lines in texts.items():
-        if any(clean(line) != clean(line, straight_quotes) for line in lines):
-            with_curly_quotes.append(path)
-    if 0 < len(with_curly_quotes) < len(texts):
-        note("Only some of these files have curly quotes, which don't match straight ones. "
-             "Add --straight-quotes to merge the two.")
-
-    references = list(zip(*(texts[path] for path in ref), strict=True))
-    result = measure(texts[hyp], references, texts[src] if src else None, tokenize, lowercase, straight_quotes, wordnet)
-    if as_json:
-        say(json.dumps(result))
-        return
-    precisions = "/".join(f"{precision:.2f}" for precision in result["precisions"])
-    say(tables.scores_table({hyp: result}))
-    say(f"\nBLEU's precisions {precisions}, brevity penalty {result['brevity_penalty']:.3f}\n{result['signature']}")
+    refs = {f"reference {k}": list(column) for k, column in enumerate(zip_longest(*choices, fillvalue=""), 1)}
+    src = "sources" if sources is not None else None
+    sheet, tokens = read_sheet(texts | refs, list(refs), src, tokenize, lowercase, straight_quotes, wordnet)
+    return sheet.score(tokens["outputs"])
 
 
-def read_side_by_side(paths: list[str]) -> dict[str, list[str]]:
-    """Each file's lines. They must be as many, but for blank lines at the end."""
-    texts = {path: list(read_lines(path, MAX_SENTENCE)) for path in dict.fromkeys(paths)}
-    shortest = min(texts, key=lambda path: len(texts[path]))
-    count = len(texts[shortest])
-    for path, lines in texts.items():
-        extra = lines[count:]
-        if any(clean(line) for line in extra):
-            raise UserError(f"{path} has {len(lines)} lines but {shortest} has {count}. They must match line for line.")
-        if extra:
-            note(f"{path}: skipped {len(extra)} blank lines at the end, which {shortest} doesn't have.")
-            del lines[count:]
+def items(name: str, value: Any) -> list[Any]:
+    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        raise UserError(f"{name} must be a list of sentences, not {value!r:.40}.")
+    return list(value)
+
+
+def strings(name: str, value: Any) -> list[str]:
+    texts = items(name, value)
+    for i, text in enumerate(texts):
+        if not isinstance(text, str) or len(text) > MAX_SENTENCE:
+            raise UserError(f"{name}[{i}] must be a string of at most {MAX_SENTENCE:,} characters, not {text!r:.40}.")
     return texts
+
+
+def score(run: Path | None, hyp: list[str], ref: list[str], src: list[str], export_sources: Path | None,
+          tokenize: str, lowercase: bool, straight_quotes: bool, parser: str | None, wordnet: str | None,
+          out: list[Path], as_json: bool) -> None:
+    """The command."""
+    for wrong, message in [
+        (not run and not (hyp and ref), "give --hyp FILE and --ref FILE, or a run and --hyp FILE."),
+        (not run and (export_sources or parser), "--export-sources and --parser need a run: score RUN ..."),
+        (run and (ref or src or tokenize != "13a"), f"{run} is taken for a run, which has its own --ref, --src and "
+                                                    "--tokenize. For several systems, give --hyp A --hyp B"),
+        (len(src) > 1, "give --src once: all systems answer the same sources."),
+    ]:
+        if wrong:
+            raise UserError(message)
+    for path in out:
+        tables.check_out(path, tables.SUFFIXES, hyp + ref + src)
+
+    if run:
+        from paraphrase_kit.score import rivals  # only now, as it loads torch
+        if export_sources:
+            rivals.export_sources(run, export_sources)
+            if not (hyp or out or as_json):
+                return
+        sheet, systems = rivals.read_beside(run, hyp, parser, wordnet, out)
+    else:
+        texts = read_side_by_side(hyp + ref + src)
+        sheet, tokens = read_sheet(texts, ref, src[0] if src else None, tokenize, lowercase, straight_quotes, wordnet)
+        systems = {path: tokens[path] for path in hyp}
+
+    result = score_systems(sheet, systems)
+    content = systems_table(result)
+    if as_json:
+        say(json.dumps(result if run or len(hyp) > 1 else result["systems"][hyp[0]]))
+    else:
+        say(tables.table(content.header, content.rows) + "\n\n" + "\n".join(content.notes))
+    for path in out:
+        tables.save(path, content)
+
+
+def score_systems(sheet: Sheet, systems: Mapping[str, list[Tokens]]) -> dict[str, Any]:
+    """The scores of each system and of copying. All but the first have a paired bootstrap against the first."""
+    first = next(iter(systems.values()))
+
+    def scored(outputs: list[Tokens]) -> dict[str, Any]:
+        if outputs is first or len(systems) == 1:
+            return sheet.score(outputs)
+        return sheet.score(outputs) | {"against_first": metrics.paired_bootstrap(outputs, first, sheet.refs)}
+
+    result = dict(sentences=len(first), systems={name: scored(outputs) for name, outputs in systems.items()})
+    return result | {"copy": scored(sheet.sources) if sheet.sources else None}
+
+
+def systems_table(result: tables.Scores) -> tables.Table:
+    systems = list(result["systems"].items())
+    if result["copy"]:
+        systems.append((tables.COPY, result["copy"]))
+    header, rows = tables.scores_rows(systems)
+    name, first = systems[0]
+    if len(result["systems"]) == 1:
+        precisions = "/".join(f"{precision:.2f}" for precision in first["precisions"])
+        remark = f"BLEU's precisions {precisions}, brevity penalty {first['brevity_penalty']:.3f}"
+        return tables.Table(header, rows, [remark, first["signature"]])
+
+    for row, (_, scores) in zip(rows, systems, strict=True):
+        test = scores.get("against_first")
+        row += [test["gain"], test["low"], test["high"], f"{test['p']:.3f}"] if test else [None] * 4
+    remark = (f"{result['sentences']:,} sentences. The gain is in BLEU over {name}, with its 95% interval and p by "
+              "a paired bootstrap.")
+    return tables.Table([*header, "gain", "from", "to", "p"], rows, [remark, first["signature"]])

@@ -1,0 +1,156 @@
+"""The command `score`, and `measure`."""
+
+import csv
+import json
+import shutil
+
+import pytest
+import sacrebleu
+from conftest import FIXTURES
+
+import metrics
+import paraphrase
+from paraphrase_kit import files
+from paraphrase_kit.corpus import toy
+from paraphrase_kit.score import tables
+
+SOURCES, TARGETS = map(list, zip(*toy.pairs(40), strict=True))
+ORDINARY = "I don't know why she can't come."
+
+
+@pytest.fixture
+def write(tmp_path):
+    def each(**texts):
+        for name, lines in texts.items():
+            (tmp_path / name).write_text("".join(line + "\n" for line in lines), "utf-8")
+    return each
+
+
+def test_each_system_has_a_row_with_sacrebleus_scores_and_a_bootstrap_against_the_first(cli, write):
+    systems = dict(a=SOURCES[:20] + TARGETS[20:], b=SOURCES[:5] + TARGETS[5:])
+    write(**systems, ref=TARGETS, src=SOURCES)
+    command = ["score", "--hyp", "a", "--hyp", "b", "--ref", "ref", "--src", "src"]
+    result = json.loads(cli(*command, "--json").out)
+    printed = [[cell.strip() for cell in line.split("|")[1:-1]] for line in cli(*command).out.splitlines()[:5]]
+    table = {row[0]: dict(zip(printed[0], row, strict=True)) for row in printed[2:]}
+
+    def tokens(lines):
+        return [" ".join(metrics.tokenize_13a(line)) for line in lines]
+
+    first = sacrebleu.corpus_bleu(systems["a"], [TARGETS]).score
+    for name, lines in (systems | {tables.COPY: SOURCES}).items():
+        bleu, self_bleu = (sacrebleu.corpus_bleu(lines, [refs]).score for refs in (TARGETS, SOURCES))
+        ter = sacrebleu.TER(case_sensitive=True).corpus_score(tokens(lines), [tokens(TARGETS)]).score
+        expected = [bleu, ter, self_bleu, 0.8 * bleu - 0.2 * self_bleu]
+        scores = result["systems"].get(name, result["copy"])
+        assert [scores[key] for key in ("bleu", "ter", "self_bleu", "ibleu")] == pytest.approx(expected)
+        assert [table[name][key] for key in ("BLEU", "TER", "self-BLEU", "iBLEU")] == [f"{x:.2f}" for x in expected]
+        assert table[name]["gain"] == ("-" if name == "a" else f"{bleu - first:.2f}")
+    assert 0 < float(table["b"]["from"]) < float(table["b"]["gain"]) < float(table["b"]["to"])
+    assert table["b"]["p"] == "0.002"
+
+
+@pytest.mark.parametrize("name", ["format1-gcn", "format1-redecode", "format2-gcn", "today"])
+def test_a_run_gives_out_its_sources_and_reads_ordinary_answers_in_its_own_tokens(name, trained, cli, write, tmp_path):
+    run = trained("gcn") if name == "today" else FIXTURES / name
+    pairs = json.loads((run / "test.json").read_text("utf-8"))
+    assert not cli("score", run, "--export-sources", "sources.txt").out
+    assert (tmp_path / "sources.txt").read_text("utf-8").splitlines() == [pair[0] for pair in pairs]
+    write(perfect=[pair[1] for pair in pairs])
+    result = json.loads(cli("score", run, "--hyp", "sources.txt", "--hyp", "perfect", "--json").out)
+    stored = json.loads((run / "scores.json").read_text("utf-8"))
+    bleus = [scores["bleu"] for scores in result["systems"].values()]
+    assert bleus == pytest.approx([stored["model"]["bleu"], stored["copy"]["bleu"], 100])
+    assert result["systems"]["sources.txt"] == result["copy"]
+    write(short=["One line."])
+    assert "must match line for line" in cli("score", run, "--hyp", "short", status=2).err
+
+
+@pytest.mark.parametrize("hyp, ref, flags, cause", [
+    ("The cook sold it.", "the cook sold it .", ["--tokenize", "none"], "r is in lower case, unlike h"),
+    ("The cook sold it.", "the cook sold it .", ["--tokenize", "none", "--lowercase"], "r has a space before"),
+    ("The cook sold it.", "the cook sold it", ["--lowercase"], "r has no punctuation, unlike h"),
+    ("i do n't know why she ca n't come .", ORDINARY, [], "h is in lower case, unlike r"),
+    ("i do n't know why she ca n't come .", ORDINARY, ["--lowercase"], "h has its contractions cut"),
+    (ORDINARY.replace("'", "\u2019"), "I do n't know why she ca n't come .", [], "r has its contractions cut")])
+def test_texts_that_were_prepared_differently_are_refused(cli, write, hyp, ref, flags, cause):
+    write(h=[hyp] * 120, r=[ref] * 120)
+    error = cli("score", "--hyp", "h", "--ref", "r", *flags, status=2).err
+    assert cause in error and "score RUN --hyp FILE" in error
+
+
+def test_a_difference_that_the_flags_undo_or_that_is_a_systems_own_fault_is_scored():
+    assert paraphrase.measure(["the cook sold it ."] * 20, ["The cook sold it."] * 20,
+                              lowercase=True)["bleu"] == pytest.approx(100)
+    assert paraphrase.measure(["The cook sold it"] * 20, ["The cook sold it."] * 20)["ter"] == 20
+    with pytest.raises(ValueError, match="contractions cut"):
+        paraphrase.measure(["I do n't know."] * 20, ["I don't know."] * 20)
+
+
+def test_a_blank_is_no_reference(cli, write):
+    write(h=["a b c d"], r=["a b c d e f g h i"], blank=[" "])
+    scores = json.loads(cli("score", "--hyp", "h", "--ref", "r", "--ref", "blank", "--json").out)
+    assert scores == paraphrase.measure(["a b c d"], ["a b c d e f g h i"]) and scores["bleu"] < 30
+    assert paraphrase.measure(["a b c d"], [["", "a b c d e f g h i"]]) == scores
+    assert "line 1 of blank is blank" in cli("score", "--hyp", "h", "--ref", "blank", status=2).err
+
+
+def test_a_line_that_is_blank_in_every_file_is_no_sentence():
+    assert paraphrase.measure(["a b", "", "c d"], ["a b", " ", "c d"])["rouge1"] == 100
+    assert paraphrase.measure(["a b", ""], ["a b", "c d"])["rouge1"] == 50
+
+
+@pytest.mark.parametrize("name, line", [("r", "one\tanother"), ("h", "-0.25\tone reference"), ("s", "7\tone")])
+def test_a_tab_inside_a_line_is_refused(cli, write, name, line):
+    write(**{other: ["first\t", line if other == name else "one reference"] for other in "hrs"})
+    assert f"line 2 of {name} has a tab" in cli("score", "--hyp", "h", "--ref", "r", "--src", "s", status=2).err
+
+
+def test_measure_is_the_score_command(cli, write):
+    texts = dict(hyp=["The cat sat down.", "A dog ran."], ref=["The cat sat.", "The dog ran."],
+                 other=["A cat sat down.", "A dog ran off."], src=["The cat sat down.", "Dogs ran."])
+    write(**texts)
+    printed = cli("score", "--hyp", "hyp", "--ref", "ref", "--ref", "other", "--src", "src", "--json").out
+    references = [list(both) for both in zip(texts["ref"], texts["other"], strict=True)]
+    assert paraphrase.measure(texts["hyp"], references, texts["src"]) == json.loads(printed)
+    assert paraphrase.measure(["big"], [["large", "big"]])["rouge1"] == 100
+
+
+@pytest.mark.parametrize("outputs, references, message", [
+    ("a cat", "a cat", "outputs must be a list"), ([["a", "cat"]], ["a cat"], r"outputs\[0\] must be a string"),
+    (["a"], ["a", "b"], "1 outputs but 2 references"), (["a"], [[]], r"references\[0\] is empty"),
+    (["the dog sleeps"], [["the", "dog", "sleeps"]], r'lists of tokens.*\["the dog sleeps"\]'),
+    (["the dog"], [[["the", "dog"]]], r"references\[0\]\[0\] must be a string"), ([], [], "no sentence")])
+def test_measure_names_a_wrong_shape(outputs, references, message):
+    with pytest.raises(ValueError, match=message):
+        paraphrase.measure(outputs, references)
+
+
+@pytest.mark.parametrize("command, message", [
+    ("--hyp h.csv", "give --hyp FILE and --ref FILE"), ("--hyp h.csv r --ref r", "--hyp A --hyp B"),
+    ("--hyp r --ref r --src r --src h.csv", "--src once"), ("--hyp h.csv --ref r --out h.csv", "destroy the input"),
+    ("--hyp r --ref r --out t.xlsx", "ends in .csv or .tex"), ("run --export-sources run/test.src", "a new file"),
+    ("--hyp r --ref r --export-sources s.txt", "need a run"), ("r --hyp r", "is not a run")])
+def test_flags_that_would_lose_something_are_refused(cli, write, tmp_path, command, message):
+    write(**{"h.csv": ["a"], "r": ["a"]})
+    shutil.copytree(FIXTURES / "format2-gcn", tmp_path / "run")
+    assert message in cli("score", *command.split(), status=2).err
+    assert (tmp_path / "h.csv").read_text() == "a\n"
+
+
+def test_a_name_stays_text_in_each_kind_of_table():
+    names = ["[a]_b & 50% --x {$#} ~^\\", "=1+1", "a|b\n\x1b[31m"]
+    content = tables.Table(["system", "iBLEU"], [[name, -1.5] for name in names], ["one\n\\input{two}"])
+    assert tables.as_latex(content).splitlines() == [
+        r"% one \input{two}", r"\begin{tabular}{lr}", r"\hline", r"system & iBLEU \\", r"\hline",
+        r"{[}a]\_b \& 50\% -{}-x \{\$\#\} \textasciitilde{}\textasciicircum{}\textbackslash{} & $-$1.50 \\",
+        r"=1+1 & $-$1.50 \\", r"a\textbar{}b \textbackslash{}x1b{[}31m & $-$1.50 \\", r"\hline", r"\end{tabular}"]
+    rows = list(csv.reader(tables.as_csv(content).splitlines()))
+    assert [row[:2] for row in rows[1:]] == [[names[0], "-1.50"], ["'=1+1", "-1.50"], [r"a|b \x1b[31m", "-1.50"]]
+    assert tables.table(content.header, content.rows).splitlines()[-1].startswith(r"| a\|b \x1b[31m ")
+
+
+def test_long_scoring_says_how_far_it_is(cli, write, monkeypatch):
+    monkeypatch.setattr(files, "SILENCE", -1)
+    write(h=SOURCES, r=TARGETS)
+    assert "scoring: 20 of 40 sentences" in cli("score", "--hyp", "h", "--ref", "r").err

@@ -1,0 +1,101 @@
+"""Lines of text to tokens for scoring. Text that would get a wrong score is refused."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import metrics
+from metrics import Tokens
+from paraphrase_kit.files import MAX_SENTENCE, UserError, clean, note, read_lines
+from paraphrase_kit.score.sheet import Sheet
+from paraphrase_kit.score.wordnet import find_wordnet
+
+ENOUGH = 10  # lines that tell how a text was prepared
+APART = 0.7  # of those lines. Texts that people wrote differ by far less
+CLITIC = r"(?i:n't|'(?:s|m|d|re|ve|ll))\b"
+SAME_TOKENS = "Give all files as ordinary text, or all in the same tokens."
+
+
+class Preparation(NamedTuple):
+    """Something that is done to text before scoring, and so must be done to all of it."""
+    what: str
+    is_done: Callable[[str], object]  # a line may show neither
+    is_undone: Callable[[str], object]
+    cure: str = SAME_TOKENS
+    is_also_a_fault: bool = False     # a poor system does it by itself, so it counts only in references
+
+
+PREPARATIONS = [
+    Preparation("is in lower case", str.islower, lambda line: line != line.lower(), "Add --lowercase."),
+    Preparation("has its contractions cut (do n't)", re.compile(" " + CLITIC).search,
+                re.compile(r"\w" + CLITIC).search),
+    Preparation("has a space before its last marks", re.compile(r" [.?!]$").search, re.compile(r"\w[.?!]$").search),
+    Preparation("has no punctuation", re.compile(r"\w$").search, re.compile(r"[.?!]$").search, is_also_a_fault=True)]
+
+
+def read_side_by_side(paths: Sequence[str]) -> dict[str, list[str]]:
+    """Each file's lines. They must be as many, but for blank lines at the end."""
+    texts = {path: list(read_lines(path, MAX_SENTENCE)) for path in dict.fromkeys(paths)}
+    shortest = min(texts, key=lambda path: len(texts[path]))
+    count = len(texts[shortest])
+    for path, lines in texts.items():
+        extra = lines[count:]
+        if any(clean(line) for line in extra):
+            raise UserError(f"{path} has {len(lines)} lines but {shortest} has {count}. They must match line for line.")
+        if extra:
+            note(f"{path}: skipped {len(extra)} blank lines at the end, which {shortest} doesn't have.")
+            del lines[count:]
+    return texts
+
+
+def read_sheet(texts: Mapping[str, list[str]], ref: Sequence[str], src: str | None, tokenize: str, lowercase: bool,
+               straight_quotes: bool, wordnet: str | None) -> tuple[Sheet, dict[str, list[Tokens]]]:
+    """The test set, and the tokens of each text. `ref` and `src` are names of texts, which are equally long."""
+    cleaned = {name: sentences(name, lines, straight_quotes) for name, lines in texts.items()}
+    curly = [any(line != clean(line) for line in lines) for lines in cleaned.values()]
+    if any(curly) and not all(curly):
+        note("Only some of these texts have curly quotes, which don't match straight ones. "
+             "Add --straight-quotes to merge the two.")
+
+    rows = [i for i, across in enumerate(zip(*cleaned.values(), strict=True)) if any(across)]  # the others are gaps
+    if not rows:
+        raise UserError("there is no sentence to score.")
+    split = metrics.tokenize_13a if tokenize == "13a" else str.split
+    tokens = {}
+    for name, lines in cleaned.items():
+        tokens[name] = [split(lines[i].lower() if lowercase else lines[i]) for i in rows]
+    check_alike(tokens, ref)
+
+    refs = []
+    for k, i in enumerate(rows):
+        refs.append([tokens[name][k] for name in ref if tokens[name][k]])  # a blank is no reference
+        if not refs[-1]:
+            raise UserError(f"line {i + 1} of {' and '.join(ref)} is blank, and each output needs a reference. "
+                            "Fill it in, or take that line out of every file.")
+    quotes = "-straight" if straight_quotes else ""
+    case = "lower" if lowercase else "mixed"
+    return Sheet(tokens[src] if src else [], refs, find_wordnet(wordnet), f"tok:{tokenize}{quotes}|case:{case}"), tokens
+
+
+def sentences(name: str, lines: Sequence[str], straight_quotes: bool) -> list[str]:
+    for number, line in enumerate(lines, 1):
+        if "\t" in line.strip():
+            raise UserError(f"line {number} of {name} has a tab, so it holds more than a sentence. Keep one column: "
+                            "each reference goes in a file of its own, and outputs go without their scores.")
+    return [clean(line, straight_quotes) for line in lines]
+
+
+def check_alike(tokens: Mapping[str, list[Tokens]], ref: Sequence[str]) -> None:
+    """Refuse texts that were prepared in different ways: their words wouldn't match, however good the system."""
+    texts = {name: [clean(" ".join(line)) for line in lines] for name, lines in tokens.items()}
+    for what, is_done, is_undone, cure, is_also_a_fault in PREPARATIONS:
+        shares = {}
+        for name, lines in texts.items():
+            telling = [line for line in lines if is_done(line) or is_undone(line)]
+            if len(telling) >= ENOUGH:
+                shares[name] = sum(1 for line in telling if is_done(line)) / len(telling)
+        names = sorted(shares, key=shares.__getitem__)
+        for name in names:
+            if shares[name] - shares[names[0]] > APART and (name in ref or not is_also_a_fault):
+                raise UserError(f"{name} {what}, unlike {names[0]}, so the score would be wrong. {cure}\n"
+                                "To score ordinary text against a run's test set, use: score RUN --hyp FILE")

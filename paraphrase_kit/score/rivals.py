@@ -1,0 +1,39 @@
+"""`score RUN`: other systems answer a run's test sources, and are scored beside it in its own tokens."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from metrics import Tokens
+from paraphrase_kit.files import UserError, note, write_text
+from paraphrase_kit.score import reading, saved, tables
+from paraphrase_kit.score.evaluation import signature, tokens_of
+from paraphrase_kit.score.sheet import Sheet
+from paraphrase_kit.score.wordnet import find_wordnet
+from paraphrase_kit.train import runfolder
+
+
+def export_sources(run: Path, path: Path) -> None:
+    runfolder.read_run(run)
+    if path.exists() or path.suffix != ".txt":
+        raise UserError(f"can't write the sources to {path}. Name a new file that ends in .txt.")
+    pairs = runfolder.read_held_out(run, "test")
+    write_text(path, "".join(pair.source + "\n" for pair in pairs))
+    note(f"Wrote {len(pairs):,} sources to {path}. Score the answers to them: score {run} --hyp FILE")
+
+
+def read_beside(run: Path, hyp: Sequence[str], parser: str | None, wordnet: str | None,
+                out: Sequence[Path]) -> tuple[Sheet, dict[str, list[Tokens]]]:
+    """The run's test set, and the outputs of the run and then of each other system."""
+    settings, _ = runfolder.read_run(run)
+    for path in out:
+        tables.check_out(path, tables.SUFFIXES, saved.corpus_files(settings))
+    settings = replace(settings, parser=parser or settings.parser)
+    saved.read_scores(run)  # it must be finished
+    sheet = saved.saved_sheet(run, find_wordnet(wordnet), signature(settings, paper_b_view=False))
+    systems = {str(run): saved.saved_tokens(run, "out")}
+    for name in hyp:
+        lines = reading.read_side_by_side([str(run / "test.src"), name])[name]
+        systems[name] = tokens_of(reading.sentences(name, lines, straight_quotes=True), settings, paper_b_view=False)
+        reading.check_alike({f"{run}'s test set": sheet.sources, name: systems[name]}, ref=())
+    return sheet, systems

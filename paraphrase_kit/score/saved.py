@@ -1,0 +1,60 @@
+"""What a finished run keeps of its test: the sentences in tokens, a chart, and scores.json."""
+
+from pathlib import Path
+from typing import Any
+
+from metrics import Thesaurus, Tokens
+from paraphrase_kit import charts
+from paraphrase_kit.files import UserError, read_lines, write_text
+from paraphrase_kit.score.sheet import Sheet
+from paraphrase_kit.settings import Settings
+from paraphrase_kit.train import runfolder
+
+VERSION = 2  # of the scores. Those without one have another `short` and another `against_previous`
+
+
+def keep_scores(run: Path, on: str, sheet: Sheet, outputs: list[Tokens], result: dict[str, Any]) -> None:
+    texts = dict(src=sheet.sources, ref=[refs[0] for refs in sheet.refs], out=outputs)
+    for suffix, lines in texts.items():
+        write_text(run / f"{on}.{suffix}", "".join(" ".join(tokens) + "\n" for tokens in lines))
+    curves = {}
+    for name in "model", "copy":
+        curves[name] = {bucket: row[name] for bucket, row in result["by_length"].items()}
+    write_text(run / "length.svg", charts.chart([charts.by_length("BLEU by length", curves)]))
+    runfolder.write_json(run / "scores.json", result)  # last, since it marks the run as finished
+
+
+def read_scores(run: Path) -> dict[str, Any]:
+    """This is where the scores of an earlier version are brought up to date. Their file stays as it is."""
+    settings, _ = runfolder.read_run(run)
+    if not (run / "scores.json").exists():
+        raise UserError(f"{run} isn't finished. Go on with it: train --resume --out {run}")
+    with runfolder.opening(run / "scores.json"):
+        scores = runfolder.read_json(run / "scores.json")
+        if "version" not in scores:
+            for key in "short", "against_previous":  # they meant something else, and `evaluate` gives today's
+                scores.pop(key, None)
+            outputs = saved_tokens(run, "out")
+            scores |= saved_sheet(run, None, "").kinds(outputs)
+            scores["cut_off"] = sum(len(output) >= settings.max_length for output in outputs)
+    return scores
+
+
+def saved_tokens(run: Path, suffix: str) -> list[Tokens]:
+    """A finished run's test sentences: its sources (src), references (ref) or outputs (out)."""
+    path = run / f"test.{suffix}"
+    lines = [line.split() for line in read_lines(path)]
+    count = runfolder.read_json(run / "scores.json")["pairs"]
+    if len(lines) != count:
+        raise UserError(f"{path} has {len(lines):,} lines, but the run was scored on {count:,}. "
+                        f"Delete its scores.json, and score it again: train --resume --out {run}")
+    return lines
+
+
+def corpus_files(settings: Settings) -> list[str]:
+    """What the run was trained from, which no --out may replace."""
+    return [path for path in (*settings.data, *settings.dev, *settings.test, settings.glove) if path]
+
+
+def saved_sheet(run: Path, thesaurus: Thesaurus | None, signature: str) -> Sheet:
+    return Sheet(saved_tokens(run, "src"), [[ref] for ref in saved_tokens(run, "ref")], thesaurus, signature)
