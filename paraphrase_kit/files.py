@@ -1,23 +1,25 @@
 """Careful reading and writing: text in the encodings that people have, atomic writes, the cache folder."""
 
+import codecs
 import csv
 import gzip
 import io
 import os
 import re
-import stat
 import sys
 import time
 import unicodedata
 import uuid
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
+from operator import length_hint
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-import charset_normalizer
+import chardet
 from tqdm import tqdm
 
 T = TypeVar("T")
@@ -25,21 +27,19 @@ MAX_LINE = 1_000_000  # characters
 MAX_SENTENCE = 5_000  # characters
 MAX_PACKING = 100  # times that a packed file may grow. Text grows 3 to 20 times
 SAMPLE_BYTES = 64 * 2**20  # from which the encoding is told
-# The candidates. Where several fit, the lowest rank wins: by its looks alone, `Hi.` passes for Chinese in UTF-16.
-ENCODINGS = {"ascii": 0, "utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1,
-             "utf_16_le": 2, "utf_16_be": 2, "utf_32_le": 2, "utf_32_be": 2}  # the last four have no byte-order mark
-MAX_MESS = 3  # by charset_normalizer's measure. Emoji and markup stay under it, and UTF-16 read as bytes is over it
-CUT_CHARACTER = re.compile(rb"([\xc0-\xff]|[\xe0-\xff][\x80-\xbf]|[\xf0-\xff][\x80-\xbf]{2}"  # in UTF-8
-                           rb"|[\xd8-\xdb].)\Z")  # in UTF-16
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be",
+             "cp874", "cp932", "cp949", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257",
+             "gb18030", "big5", "euc-jp", "iso8859-2", "koi8-r", "mac-roman"]  # rarer ones make chardet err
 STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # the last two reorder a line
-MISREAD_UTF8 = re.compile("\xc3[\xa1-\xbc]|\xe2\u20ac")  # an accent or a curly quote of UTF-8, read as Windows-1252
-UNDECODED = re.compile("[\udc80-\udcff]")  # where errors="surrogateescape" leaves the bytes that it couldn't decode
+ASCII_MARKS = {code: None for code in range(128) if unicodedata.category(chr(code))[0] in "PZC"}
+UNDECODED = "\udcff"  # stands for bytes that don't decode. No encoding gives it for bytes that do
 FORMULA = re.compile(r"(?![+-][0-9.]+$)\s*[=+@-]")  # a signed number is none
 NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|ALLOC_FAILED|bad_alloc|size .*overflow")
 SILENCE = 60  # seconds after which long work says how far it is
 
 last_note = time.monotonic()
+codecs.register_error("paraphrase.mark", lambda error: (UNDECODED, error.end))
 
 
 class UserError(ValueError):
@@ -64,17 +64,25 @@ def note(message: str) -> None:
         tqdm.write(printable(message), file=sys.stderr)
 
 
-def progress(items: Sequence[T], job: str, unit: str, done: int = 0, status: Callable[[], str] = str) -> Iterator[T]:
-    """The items after the first `done`, with a bar on a terminal. Elsewhere a line breaks each minute of silence."""
+def progress(items: Iterable[T], job: str, unit: str, done: int = 0, status: Callable[[], str] = str,
+             total: int = 0) -> Iterator[T]:
+    """The items after the first `done`, with a bar on a terminal. Elsewhere a line breaks each minute of silence.
+
+    `total` is for items that have no length of their own.
+    """
+    total = total or length_hint(items)
+    of_total = f" of {total:,}" if total else ""
     has_bar = sys.stderr.isatty() and os.environ.get("RANK", "0") == "0"
-    with tqdm(total=len(items), initial=done, desc=job, unit=" " + unit, leave=False, delay=1,
-              disable=not has_bar) as bar:
-        for i in range(done, len(items)):
-            yield items[i]
-            bar.set_postfix_str(status(), refresh=False)
-            bar.update()
-            if not has_bar and i > done and time.monotonic() - last_note > SILENCE:
-                note(f"{job}: {i + 1:,} of {len(items):,} {unit}  {status()}".rstrip())
+    started = time.monotonic()
+    with tqdm(total=total, initial=done, desc=job, unit=" " + unit, leave=False, delay=1, disable=not has_bar) as bar:
+        for count, item in enumerate(islice(items, done, None), done + 1):
+            yield item
+            now = time.monotonic()
+            if has_bar:
+                bar.set_postfix_str(status(), refresh=False)
+                bar.update()
+            elif now - last_note > SILENCE and now - started > SILENCE / 60:  # a job of a second needs no line
+                note(f"{job}: {count:,}{of_total} {unit}  {status()}".rstrip())
 
 
 def program() -> str:
@@ -155,6 +163,8 @@ def clean(text: str, straighten: bool = True) -> str:
 
 def wording(text: str) -> str:
     """What is left without case, spacing and punctuation. Sentences that agree in it count as the same."""
+    if text.isascii():  # the same, and far quicker
+        return text.lower().translate(ASCII_MARKS)
     return "".join(c for c in text.casefold() if unicodedata.category(c)[0] not in "PZC")
 
 
@@ -163,16 +173,21 @@ def read_lines(path: str | Path, limit: int = MAX_LINE, quiet: bool = False) -> 
 
     `quiet` doesn't name the encoding: it is for a first look at a file that is then read again.
     """
+    with open_bytes(path) as stream:
+        yield from decode_lines(stream, str(path), limit, quiet)
+
+
+@contextmanager
+def open_bytes(path: str | Path) -> Iterator[io.BufferedReader]:
+    """A file's bytes, unpacked if it is gzipped. `peek` shows the first 64 MB, or all that has arrived on a pipe."""
     try:
-        # With a buffer of this size, peek() shows a file's first 64 MB, or all that has arrived on a pipe.
         with open(sys.stdin.fileno() if path == "-" else path, "rb", SAMPLE_BYTES, closefd=path != "-") as file:
-            pipe = not stat.S_ISREG(os.fstat(file.fileno()).st_mode)
             stream: Any = file
             if stream.peek().startswith(b"\x1f\x8b"):
                 stream = io.BufferedReader(gzip.GzipFile(fileobj=file), SAMPLE_BYTES)
-                if not pipe:
+                if file.seekable():
                     check_packing(str(path), unpacked=len(stream.peek()), packed=file.tell())
-            yield from text_lines(stream, str(path), limit, pipe, quiet)
+            yield stream
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise UserError(f"can't read {path}: {cause}") from error
@@ -186,7 +201,7 @@ def open_zip(path: str) -> Iterator[zipfile.ZipFile]:
             check_packing(path, unpacked, packed=os.path.getsize(path))
             yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise UserError(f"{path} is damaged ({error}). Fetch it again.") from error
+        raise UserError(f"{path} is damaged ({error}). Delete it, and fetch it again.") from error
     except RuntimeError as error:  # a password, or a method of packing that Python lacks
         raise UserError(f"can't unpack {path} ({error}). Unpack it yourself first.") from error
 
@@ -197,8 +212,17 @@ def zip_members(archive: zipfile.ZipFile) -> list[str]:
     return sorted(name for name in names if not re.search(r"(^|/)(__MACOSX/|\.[^/]*$)", name))
 
 
+def open_member(archive: zipfile.ZipFile, name: str) -> io.BufferedReader:
+    """Like `open_bytes`, for a file in a zip."""
+    member: Any = archive.open(name)
+    return io.BufferedReader(member, SAMPLE_BYTES)
+
+
 def is_zip(path: str) -> bool:
-    return Path(path).is_file() and zipfile.is_zipfile(path)
+    if not Path(path).is_file():
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) == b"PK\x03\x04"
 
 
 def check_packing(name: str, unpacked: int, packed: int) -> None:
@@ -208,56 +232,56 @@ def check_packing(name: str, unpacked: int, packed: int) -> None:
                         "If it is what you meant, unpack it first.")
 
 
-def decode_lines(stream: Any, name: str, limit: int = MAX_LINE) -> Iterator[str]:
-    """Like `read_lines`, from an open binary file such as a zip's member."""
-    return text_lines(io.BufferedReader(stream, SAMPLE_BYTES), name, limit, pipe=False, quiet=False)
-
-
-def find_encoding(sample: bytes, name: str) -> str:
-    matches = charset_normalizer.from_bytes(sample, threshold=MAX_MESS, cp_isolation=list(ENCODINGS),
-                                            preemptive_behaviour=False)
-    if not matches:
-        raise UserError(f"{name} is binary data, or text in an unknown encoding. Save it as CSV or text, in UTF-8.")
-    fitting = [encoding for match in matches for encoding in match.could_be_from_charset]
-    encoding = min(fitting, key=ENCODINGS.__getitem__)
-    return "utf_8" if encoding == "ascii" else encoding
-
-
-def text_lines(stream: io.BufferedReader, name: str, limit: int, pipe: bool, quiet: bool) -> Iterator[str]:
+def decode_lines(stream: io.BufferedReader, name: str, limit: int = MAX_LINE, quiet: bool = False) -> Iterator[str]:
+    """The lines in the encoding that chardet names. ASCII counts as UTF-8, and so do bytes for which it names none."""
     sample = stream.peek()
-    end = len(sample)
-    if pipe or end == SAMPLE_BYTES:
-        while end >= 4 and CUT_CHARACTER.search(sample, end - 4, end):
-            end -= 4  # a whole number of code units in each encoding
-    encoding = find_encoding(sample[:end], name)
-    shown = encoding.upper().replace("_", "-").replace("CP", "Windows-")
-    if encoding != "utf_8" and not quiet:
-        note(f"{name} is read as {shown}. If its letters come out wrong, save all of it as UTF-8.")
-    text = io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline=line_end(sample[:4096]))
+    encoding = chardet.detect(sample, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS,
+                              compat_names=False)["encoding"] or "utf-8"
+    if sample.isascii() and not encoding.startswith("utf"):
+        encoding = "utf-8"
+    if not encoding.startswith("utf"):
+        refuse_mixture(sample, name)
     del sample
-    number = 0
-    try:
-        while line := text.readline(limit + 2):
-            number += 1
-            line = line.rstrip("\r\n").removeprefix("\ufeff")
-            if len(line) > limit:
-                raise UserError(f"{name}, line {number}: longer than the limit of {limit:,} characters. "
-                                "Split or remove it.")
-            if "\0" in line:
-                raise UserError(f"{name}, line {number}: binary data, not text. Save it as CSV or text, in UTF-8.")
-            if not line.isascii() and UNDECODED.search(line):
-                raise UserError(f"{name}, line {number}: not {shown}, as the text before it is. Save it all as UTF-8.")
-            if encoding == "cp1252" and MISREAD_UTF8.search(line):
-                raise UserError(f"{name}, line {number}: this line is UTF-8, but others aren't. Save it all as UTF-8.")
-            yield line
-    except UnicodeError as error:
-        raise UserError(f"can't read {name}: it is damaged or cut short ({error})") from error
+    shown = re.sub("CP(?=125)", "Windows-", encoding.upper()).removesuffix("-SIG")
+    if shown != "UTF-8" and not quiet:
+        note(f"{name} is read as {shown}. If its letters come out wrong, save it as UTF-8.")
+    for number, line in enumerate(split_lines(stream, name, encoding, limit), 1):
+        if UNDECODED in line:
+            raise UserError(f"{name}, line {number}: binary data, or text that isn't {shown}. "
+                            "Mend the file, and save it as UTF-8.")
+        yield line
 
 
-def line_end(head: bytes) -> str:
+def refuse_mixture(sample: bytes, name: str) -> None:
+    """One stray byte makes UTF-8 fit only a legacy encoding, in which all its other letters would come out wrong."""
+    first: dict[bool, int] = {}  # the first line that is UTF-8, and the first that isn't
+    for number, line in enumerate(sample.splitlines(), 1):
+        if not line.isascii():
+            is_utf8 = UNDECODED not in line.decode(errors="paraphrase.mark")
+            first.setdefault(is_utf8, number)
+    if len(first) == 2:
+        raise UserError(f"{name}, line {first[False]}: this line isn't UTF-8, but line {first[True]} is. "
+                        "Mend the file, and save it as UTF-8.")
+
+
+def split_lines(stream: io.BufferedReader, name: str, encoding: str, limit: int = MAX_LINE) -> Iterator[str]:
+    """The lines in a given encoding, with UNDECODED for bytes that don't fit it."""
+    head = stream.peek()[:4096].decode(encoding, errors="ignore")
+    text = io.TextIOWrapper(stream, encoding, errors="paraphrase.mark", newline=line_end(head))
+    for number, line in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
+        line = line.rstrip("\r\n").removeprefix("\ufeff")
+        if "\0" in line:
+            raise UserError(f"{name}, line {number}: binary data, not text. Save it as CSV or text, in UTF-8.")
+        if len(line) > limit:
+            raise UserError(f"{name}, line {number}: longer than the limit of {limit:,} characters. "
+                            "Split or remove it.")
+        yield line
+
+
+def line_end(head: str) -> str:
     """A carriage return ends a line only in a file that prefers it to the line feed, as Excel for Mac did."""
-    returns = head.count(b"\r")
-    feeds = head.count(b"\n")
+    returns = head.count("\r")
+    feeds = head.count("\n")
     if returns > 2 * feeds + 1 or (returns and not feeds):
         return "\r"
     return "\n"

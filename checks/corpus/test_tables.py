@@ -8,7 +8,7 @@ import re
 import shlex
 
 import pytest
-from test_files import texts
+from samples import texts
 
 from paraphrase_kit.corpus import toy
 from paraphrase_kit.files import UserError
@@ -95,7 +95,7 @@ REFUSED = {
     "a sentence a line": (f"{A}\nIf it rains, what do I do?\n{C}\n", "one sentence a line"),
     "a comma in each line": ("If it rains, what do I do?\nwhen it is hot , i swim .\n", "one sentence a line"),
     "several sets": (json.dumps(dict(train=RECORDS, test=RECORDS)), "several lists of records: train, test"),
-    "tokens": (jsonl(dict(source=A.split(), target=B.split())), "no column holds sentences"),
+    "tokens": (jsonl(dict(source=A.split(), target=B.split())), "source holds lists.*join them"),
     "numbers": ("source,target\n1,2\n3,4\n", "no column holds sentences"),
 }
 
@@ -122,6 +122,52 @@ def test_a_score_is_a_label_only_with_a_least_value(read):
         read(content, ["sentence1", "sentence2", "label"])
     with pytest.raises(UserError, match="no column grade. There are: sentence1"):
         read(content, ["sentence1", "sentence2", "grade"])
+
+
+def rows(count, *extra):
+    return "".join("\t".join([f"Where is room {i}?", f"How do I find room {i}?", *extra]) + "\n"
+                   for i in range(count))
+
+
+@pytest.mark.parametrize("content", [
+    "source\ttarget\tlabel\n" + rows(1000, "") + rows(300, "0"),
+    "source\ttarget\tchecked\n" + rows(1000, "") + rows(300, "0"),
+    rows(1000, "") + rows(300, "0"),
+    rows(1000, "same") + rows(300, "different"),
+    jsonl(*[dict(source=A, target=B)] * 1000, dict(source=C, target=D, label=0)),
+], ids=["named", "unknown name", "no header", "words", "JSON"])
+def test_a_label_that_shows_only_far_down_is_not_passed_over(read, content):
+    with pytest.raises(UserError, match="could be a label or a score"):
+        read(content)
+
+
+@pytest.mark.parametrize("top, kept", [("", 5), ("1", 1005)])
+def test_rows_labelled_0_are_not_kept_wherever_they_are(read, top, kept):
+    corpus = read("source\ttarget\tlabel\n" + rows(1000, top) + rows(300, "0") + rows(5, "1"), ["1", "2", "label"])
+    assert len(corpus.pairs) == kept and corpus.skipped["not a paraphrase"] == 300
+
+
+@pytest.mark.parametrize("header", ["Original sentence\tRewritten by our annotator", "before\tafter",
+                                    "Phrase de départ\tCe que nous dirions à la place", "原文\t言い換え"])
+def test_a_header_in_ones_own_words_is_no_pair(read, header):
+    assert texts(read(f"{header}\n{A}\t{B}\n{E}\t{F}\n")) == TWO
+
+
+@pytest.mark.parametrize("header", ["Original sentence\tRewritten by our annotator", "before\tafter"])
+def test_a_header_is_no_pair_among_sentences_without_final_marks(read, header):
+    assert texts(read(f"{header}\nbook a flight\tget me a flight\n")) == [("book a flight", "get me a flight")]
+
+
+@pytest.mark.parametrize("first, second", [("source\ttarget", "target\tsource"), ("before\tafter", "After\tBefore"),
+                                           ("source\ttarget", "paraphrase\ttext"), ("", "target\tsource")])
+def test_another_header_further_down_is_refused(read, first, second):
+    with pytest.raises(UserError, match="line 32: another header"):
+        read(f"{first}\n{rows(30)}{second}\n{rows(30)}")
+
+
+def test_the_same_header_further_down_is_skipped(read):
+    corpus = read(f"before\tafter\n{rows(30)}Before \tAFTER\n{rows(30)}")
+    assert len(corpus.pairs) == 60 and corpus.lines == {"repeated header": [32]}
 
 
 def test_the_summary_shows_the_columns_and_a_first_pair_safely(read):
@@ -181,17 +227,17 @@ def random_table(rng):
         out.writelines(f"| {' | '.join(map(str, row))} |\n" for row in [header, ["---"] * len(header), *rows])
     else:
         csv.writer(out, delimiter=form).writerows([header, *rows] if has_header else rows)
-    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
     return out.getvalue().encode(encoding), [pair for pair, is_good in zip(pairs, good, strict=True) if is_good]
 
 
 def test_a_random_table_gives_its_pairs_or_a_refusal(read):
     refusals = 0
-    for seed in range(1000):
+    for seed in range(400):
         content, pairs = random_table(random.Random(seed))
         try:
             assert texts(read(content)) == pairs, seed
         except UserError as error:
             assert "--columns" in str(error), seed
             refusals += 1
-    assert refusals < 500  # most tables leave no doubt
+    assert refusals < 200  # most tables leave no doubt

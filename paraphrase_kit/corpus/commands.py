@@ -6,7 +6,7 @@ from pathlib import Path
 
 from paraphrase_kit.corpus import downloads, readers
 from paraphrase_kit.corpus.splits import read_splits
-from paraphrase_kit.files import UserError, is_taken, printable, say, write_text
+from paraphrase_kit.files import UserError, is_taken, note, printable, say, write_text
 from paraphrase_kit.settings import resolve
 
 
@@ -18,6 +18,8 @@ def inspect(path: list[str], columns: list[str], pairs: bool, export: Path | Non
     corpus = readers.read(path, columns)
     found = corpus.pairs + corpus.test
     if pairs:
+        if corpus.skipped:
+            note(corpus.summary())
         rows = (f"{pair.source}\t{pair.target}\n" for pair in found)
         sys.stdout.writelines(map(printable, rows) if sys.stdout.isatty() else rows)
     elif as_json:

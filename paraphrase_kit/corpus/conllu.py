@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,16 +46,19 @@ def read_conllu(path: str | Path) -> Iterator[tuple[str, Sentence]]:
 
 def conllu_sentences(lines: Iterable[str], name: str) -> Iterator[tuple[str, Sentence]]:
     """Like `read_conllu`, from lines. Errors call them `name`."""
-    for block in conllu_blocks(lines):
-        yield conllu_sentence(block, name)
+    for block in conllu_blocks(lines, name):
+        text, tree = conllu_sentence(block, name)
+        yield text, split_at_spaces(tree)
 
 
-def conllu_blocks(lines: Iterable[str]) -> Iterator[Block]:
+def conllu_blocks(lines: Iterable[str], name: str) -> Iterator[Block]:
     """A blank line ends a sentence. Remarks that stand alone, like a title, are no sentence."""
     block: Block = []
     for number, line in enumerate(chain(lines, [""]), 1):
         if line.strip():
             block.append((number, line.strip()))
+            if len(block) > MAX_SENTENCE:  # each word has a character at least
+                raise too_long(name, block)
             continue
         if any(not text.startswith("#") or CONLLU_COMMENT.match(text) for _, text in block):
             yield block
@@ -99,14 +102,29 @@ def conllu_sentence(block: Block, name: str) -> tuple[str, Sentence]:
     if spelled > len(words):
         raise UserError(f"{name}, line {spelled_on}: this token runs to word {spelled}, "
                         f"but the sentence has {len(words)}.")
-    first_line = block[0][0]
     if not words:
-        raise UserError(f"{name}, line {first_line}: this sentence has no words. They follow with no blank line.")
+        raise UserError(f"{name}, line {block[0][0]}: this sentence has no words. They follow with no blank line.")
     text = clean(stated) or clean(rebuilt)
     if max(len(text), len(rebuilt.strip())) > MAX_SENTENCE:
-        raise UserError(f"{name}, line {first_line}: a sentence is over the limit of {MAX_SENTENCE:,} characters. "
-                        "Split or remove it.")
+        raise too_long(name, block)
     return text, Sentence([word.form for word in words], head_positions(words, name), [word.label for word in words])
+
+
+def too_long(name: str, block: Block) -> UserError:
+    return UserError(f"{name}, line {block[0][0]}: a sentence is over the limit of {MAX_SENTENCE:,} characters. "
+                     "Split or remove it. A blank line ends each sentence.")
+
+
+def split_at_spaces(tree: Sentence) -> Sentence:
+    """A word such as `16 000` as two tokens, which is how a target or an output has it. The first heads the others."""
+    pieces = [token.split() for token in tree.tokens]
+    starts = [0, *accumulate(map(len, pieces))]
+    heads = []
+    labels = []
+    for j, (_, *rest) in enumerate(pieces):
+        heads += [starts[tree.heads[j]]] + [starts[j]] * len(rest)
+        labels += [tree.labels[j]] + ["goeswith"] * len(rest)  # Universal Dependencies' label for such pieces
+    return Sentence(list(chain.from_iterable(pieces)), heads, labels)
 
 
 def head_positions(words: list[Word], name: str) -> list[int]:

@@ -6,8 +6,8 @@ import hashlib
 from collections import Counter
 
 from paraphrase_kit.corpus import readers
-from paraphrase_kit.corpus.readers import Corpus, Pair
-from paraphrase_kit.files import UserError, note, wording
+from paraphrase_kit.corpus.pairs import Corpus, Pair
+from paraphrase_kit.files import UserError, note, progress, wording
 from paraphrase_kit.settings import Settings
 
 DEV_SIZE, TEST_SIZE = 2_000, 10_000  # paper A, section 5.1
@@ -30,7 +30,7 @@ def components(pairs: list[Pair]) -> list[int]:
             node = parent[node]
         return node
 
-    for pair in pairs:
+    for pair in progress(pairs, "splitting", "pairs"):
         texts = [pair.source, pair.target, pair.image or pair.source]
         roots = [root(digest(wording(text))) for text in texts]
         for node in roots:
@@ -106,15 +106,18 @@ def read_given(corpus: Corpus, settings: Settings) -> dict[str, list[Pair]]:
     given = {"test": corpus.test} if corpus.test else {}
     for name, paths in (("dev", settings.dev), ("test", settings.test)):
         if paths:
-            own = readers.read(paths, settings.columns)
+            own = readers.read(paths, settings.columns, released=not settings.held_out_apart)
             note(own.summary())
             given[name] = own.pairs + own.test
     return given
 
 
 def read_splits(settings: Settings) -> dict[str, list[Pair]]:
-    """Read the corpus, say what it held, and split it."""
-    corpus = readers.read(settings.data, settings.columns)
+    """Read the corpus, say what it held, and split it.
+
+    Only the runs of earlier releases lack `held_out_apart`. They get the sets that they had, and so can resume.
+    """
+    corpus = readers.read(settings.data, settings.columns, released=not settings.held_out_apart)
     note(corpus.summary())
     if len(corpus.pairs) < LEAST_PAIRS:
         raise UserError(f"{corpus.name} has {len(corpus.pairs)} pairs, too few to train on. "
@@ -129,6 +132,6 @@ def read_splits(settings: Settings) -> dict[str, list[Pair]]:
         if name not in given:
             sizes[name] = max(2, round(size * share))
     parts = split(pairs, sizes, disjoint)
-    if disjoint and settings.held_out_apart:  # a run of an earlier release resumes on whatever sets it had
+    if disjoint and settings.held_out_apart:
         check_filled(corpus.name, parts, sizes)
     return parts | given

@@ -5,14 +5,29 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from paraphrase_kit.corpus.delimited import number
-from paraphrase_kit.files import UserError, decode_lines, is_zip, open_zip, read_lines, zip_members
+from paraphrase_kit.corpus.columns import number
+from paraphrase_kit.files import (
+    UNDECODED,
+    UserError,
+    is_zip,
+    note,
+    open_bytes,
+    open_member,
+    open_zip,
+    progress,
+    split_lines,
+    zip_members,
+)
 
 
 def vector_lines(path: str, size: int) -> Iterator[str]:
-    """The lines of a text or gz file. From a zip, those of its only file of vectors, or of the one named for `size`."""
+    """The lines of a text or gz file. From a zip, those of its only file of vectors, or of the one named for `size`.
+
+    They are UTF-8. Tools cut long words at a byte, which would make a whole file pass for another encoding.
+    """
     if not is_zip(path):
-        yield from read_lines(path)
+        with open_bytes(path) as stream:
+            yield from split_lines(stream, path, "utf-8")
         return
     with open_zip(path) as archive:
         names = [name for name in zip_members(archive) if not re.search("readme|licen[sc]e", name, re.IGNORECASE)]
@@ -21,8 +36,8 @@ def vector_lines(path: str, size: int) -> Iterator[str]:
         if len(chosen) != 1:
             raise UserError(f"{path} holds {', '.join(texts[:10]) or 'no vectors'}. "
                             "Choose a size with --embedding, or unpack the file that you want.")
-        with archive.open(chosen[0]) as file:
-            yield from decode_lines(file, path)
+        with open_member(archive, chosen[0]) as stream:
+            yield from split_lines(stream, path, "utf-8")
 
 
 def count_numbers(line: str) -> int:
@@ -50,7 +65,8 @@ def read_vectors(path: str, index: Mapping[str, int], size: int) -> dict[int, np
     """
     vectors: dict[int, np.ndarray] = {}
     width = 0
-    for n, line in enumerate(vector_lines(path, size), 1):
+    undecoded = []
+    for n, line in enumerate(progress(vector_lines(path, size), "reading vectors", "lines"), 1):
         line = line.replace("\t", " ").rstrip()
         if "  " in line:
             line = re.sub(" +", " ", line)
@@ -63,6 +79,9 @@ def read_vectors(path: str, index: Mapping[str, int], size: int) -> dict[int, np
         if not width or spaces < width:
             raise UserError(f"{path}, line {n}: expected a word and then {width or 'its'} numbers, with spaces or "
                             "tabs between them. Mend or remove the line, or fetch the file again if it is cut short.")
+        if UNDECODED in line:
+            undecoded.append(n)
+            continue
         if spaces == width and line.partition(" ")[0].lower() not in index:  # most lines, so they aren't split
             continue
         word, *cells = line.rsplit(" ", width)
@@ -72,6 +91,9 @@ def read_vectors(path: str, index: Mapping[str, int], size: int) -> dict[int, np
         vectors[word_id] = np.array([number(cell) for cell in cells], np.float32)
         if not np.isfinite(vectors[word_id]).all():
             raise UserError(f"{path}, line {n}: the vector of {word} isn't all numbers. Mend or remove the line.")
+    if undecoded:
+        note(f"{path}: skipped {len(undecoded):,} words that aren't UTF-8, the first on line {undecoded[0]}. "
+             "If the file has another encoding, save it as UTF-8.")
     if not vectors:
         raise UserError(f"{path} has a vector for no word of the vocabulary. "
                         "Give a GloVe file in the corpus's language.")

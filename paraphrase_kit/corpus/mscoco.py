@@ -1,0 +1,54 @@
+"""MSCOCO's captions, paired as in paper B."""
+
+import random
+import re
+from collections import defaultdict
+from itertools import chain
+
+from paraphrase_kit.corpus.pairs import Corpus, Pair
+from paraphrase_kit.corpus.records import MAX_JSON, Value, json_values
+from paraphrase_kit.files import UserError, decode_lines, open_member, open_zip, zip_members
+
+
+def is_coco(values: list[Value]) -> bool:
+    """Are these JSON values one of MSCOCO's files?"""
+    document = values[0].content
+    return len(values) == 1 and isinstance(document, dict) and isinstance(document.get("annotations"), list)
+
+
+def read_zip(corpus: Corpus, path: str) -> None:
+    """MSCOCO's official archive: train2014 trains and val2014 tests."""
+    with open_zip(path) as archive:
+        names = [name for name in zip_members(archive) if re.search(r"(^|/)captions_\w+\.json$", name)]
+        if not 1 <= len(names) <= 2:
+            raise UserError(f"{path} isn't MSCOCO's archive of captions. Unpack it, or save a workbook as CSV.")
+        for name, pairs in zip(names, (corpus.pairs, corpus.test), strict=False):
+            with open_member(archive, name) as stream:
+                pairs.extend(coco_pairs(corpus, json_values(decode_lines(stream, name, MAX_JSON), name)))
+
+
+def coco_pairs(corpus: Corpus, values: list[Value]) -> list[Pair]:
+    """Paper B: four of an image's captions, drawn at random, make two pairs."""
+    corpus.format = "coco"
+    captions = defaultdict(list)
+    try:
+        for annotation in chain.from_iterable(value.content["annotations"] for value in values):
+            image = str(annotation["image_id"]).removesuffix(".0")
+            if caption := corpus.sentence(annotation["caption"] or "", f"image {image}"):
+                captions[image].append(caption)
+            else:
+                corpus.skip("empty caption")
+    except (KeyError, TypeError, AttributeError):
+        raise UserError(f"{corpus.name}: expected MSCOCO's annotations, each with an image_id and a caption. "
+                        "Use a captions_*.json file.") from None
+    pairs = []
+    for image, texts in captions.items():
+        texts.sort()
+        random.Random(image).shuffle(texts)
+        starts = range(0, min(len(texts) - 1, 4), 2)
+        for i in starts:
+            others = texts[:i] + texts[i + 2:]
+            pairs.append(Pair(texts[i], texts[i + 1], image, tuple(others)))
+        for _ in texts[2 * len(starts):]:
+            corpus.skip("spare caption")
+    return pairs
