@@ -1,72 +1,136 @@
 """The parser and its cache."""
 
 import json
+import multiprocessing
+import os
+import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from conftest import ROOT
 
-from data import Sentence
+from data import PARSER, Sentence
+from paraphrase_kit import files
 from paraphrase_kit.corpus import parsing
-from paraphrase_kit.corpus.readers import Pair
-from paraphrase_kit.corpus.splits import split
+from paraphrase_kit.files import UserError
+
+TEXTS = [f"Sentence number {i} is here." for i in range(6)]
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere one process parses")
+
+
+@pytest.fixture
+def parsed(tmp_path, monkeypatch):
+    """An empty cache, and a stand-in for spaCy that notes each text. The text `Stop` interrupts it."""
+    seen = []
+
+    def analyse(texts, parser, trees, processes):
+        if "Stop" in texts:
+            raise KeyboardInterrupt
+        seen.extend(texts)
+        return [Sentence(text.split(), [], []) for text in texts]
+
+    monkeypatch.setenv("PARAPHRASE_CACHE", str(tmp_path))
+    monkeypatch.setattr(parsing, "analyse", analyse)
+    monkeypatch.setattr(parsing, "CHUNK", 2)
+    return seen
 
 
 def test_the_parser_gives_a_node_for_each_token_and_a_tree_for_each_sentence():
-    buy, two = parsing.analyse(["I can't buy 256G.", "What now? Is it safe?"], "en_core_web_sm", trees=True)
+    buy, two = parsing.analyse(["I can't buy 256G.", "What now? Is it safe?"], PARSER, trees=True)
     assert buy.tokens[:4] == ["I", "ca", "n't", "buy"] and len(buy.tokens) == len(buy.heads) == len(buy.labels)
     assert sum(head == j for j, head in enumerate(two.heads)) == 2
 
 
-def test_the_cache_parses_once_resumes_and_heals(tmp_path, monkeypatch):
-    parsed, texts = [], [f"Sentence number {i} is here." for i in range(6)]
-
-    def counting(chunk, **options):
-        if len(parsed) == 2 and counting.breaks:
-            raise KeyboardInterrupt
-        parsed.extend(chunk)
-        return [Sentence(text.split(), [], []) for text in chunk]
-
-    monkeypatch.setenv("PARAPHRASE_CACHE", str(tmp_path))
-    monkeypatch.setattr(parsing, "analyse", counting)
-    monkeypatch.setattr(parsing, "CHUNK", 2)
-    counting.breaks = True
+def test_the_cache_parses_once_and_goes_on_after_an_interruption(parsed):
     with pytest.raises(KeyboardInterrupt):
-        parsing.parse(texts, "any", True)
-    counting.breaks = False
-    expected = parsing.parse(texts * 2, "any", True)
-    assert parsing.parse(texts * 2, "any", True) == expected and parsed == texts
+        parsing.parse([*TEXTS[:2], "Stop"], "any", True)
+    for _ in range(2):
+        assert [sentence.tokens for sentence in parsing.parse(TEXTS * 2, "any", True)] == [t.split() for t in TEXTS] * 2
+    assert parsed == TEXTS
+
+
+@pytest.mark.parametrize("damage", [lambda old: old.replace(b'"here."]', b'"here."?'), lambda old: old[:2000],
+                                    lambda old: b"not a database" * 99])
+def test_a_damaged_cache_is_named_with_the_cure(parsed, damage):
+    parsing.parse(TEXTS, "any", True)
     path = parsing.cache_path("any", True)
-    for damaged in path.read_bytes().replace(b'"here."', b'"gone."'), b"not a database" * 99:
-        path.write_bytes(damaged)
-        assert parsing.parse(texts * 2, "any", True) == expected
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(UserError, match=f"{path.name}.*delete it"):
+        parsing.parse(TEXTS, "any", True)
 
 
-def test_two_processes_share_a_cache_and_workers_parse_as_one_does(tmp_path, monkeypatch):
-    texts, parser = [f"The {i} dogs ran." for i in range(80)], parsing.locate("en_core_web_sm")
-    monkeypatch.setenv("PARAPHRASE_CACHE", str(tmp_path))
-    code = "import json, parsing as p; p.CHUNK, p.MANY = 10, {}; print(json.dumps(p.parse({!r}, {!r}, True)))"
-    children = [subprocess.Popen([sys.executable, "-c", code.format(many, texts, parser)], cwd=ROOT,
-                                 stdout=subprocess.PIPE) for many in (1, 999)]
-    a, b = (json.loads(child.communicate()[0]) for child in children)
-    assert a == b and len(a) == 80
+def test_the_cache_of_an_earlier_release_is_read_and_added_to(parsed):
+    with closing(sqlite3.connect(parsing.cache_path("any", True))) as db, db:
+        db.execute("CREATE TABLE parses (text TEXT PRIMARY KEY, parse BLOB, checksum INTEGER) WITHOUT ROWID")
+        db.execute("INSERT INTO parses VALUES ('Go', ?, 1)", [json.dumps([["Go"], [0], ["ROOT"]]).encode()])
+    assert parsing.parse(["Go", "Stay"], "any", True) == [(["Go"], [0], ["ROOT"]), (["Stay"], [], [])]
+    assert parsed == ["Stay"]
 
 
-def test_fit_works_in_a_script_without_a_main_guard(tmp_path):
+def test_a_long_parse_says_how_far_it_is(parsed, monkeypatch, capsys):
+    monkeypatch.setattr(files, "SILENCE", -1)
+    parsing.parse(TEXTS, "any", True)
+    assert "parsing: 4 of 6 sentences" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("method, cores, processes", [("fork", 1, 1), ("fork", 3, 3), ("fork", 64, 4), ("spawn", 8, 1),
+                                                      ("forkserver", 8, 1)])
+def test_several_processes_parse_only_where_a_script_needs_no_main_guard(monkeypatch, method, cores, processes):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(cores)), raising=False)
+    monkeypatch.setattr(multiprocessing, "get_start_method", lambda allow_none: method)
+    assert parsing.usable_processes() == processes
+
+
+@on_linux
+def test_several_processes_parse_as_one_does(monkeypatch):
+    monkeypatch.setattr(parsing, "BATCH", 2)
+    assert parsing.analyse(TEXTS, PARSER, True, processes=2) == parsing.analyse(TEXTS, PARSER, True)
+
+
+@on_linux
+def test_the_processes_end_with_a_parent_that_is_killed():
+    code = """
+import os, time
+from paraphrase_kit.corpus import parsing
+parsing.Language.component("stall", func=lambda doc: os.write(1, b"parsing\\n") and time.sleep(60))
+parsing.pipeline("blank:en").add_pipe("stall")
+parsing.analyse(["Go."], "blank:en", True, processes=2)
+"""
+    with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.readline() == b"parsing\n"
+        parent.kill()
+        parent.communicate(timeout=20)  # the pipe closes once no process holds it
+    assert parent.returncode == -signal.SIGKILL
+
+
+def test_fit_works_in_a_script_without_a_main_guard_where_processes_are_spawned(tmp_path):
     (tmp_path / "script.py").write_text(f"""
-import sys
+import multiprocessing, sys
 sys.path.insert(0, {str(ROOT)!r})
-import paraphrase, parsing, toy
-parsing.CHUNK, parsing.MANY, parsing.usable_cores = 10, 100, lambda: 2  # as for a large corpus
-pairs = [(source + " Yes.", target) for source, target in toy.pairs(200)]
+multiprocessing.set_start_method("spawn")
+import paraphrase
+from paraphrase_kit.corpus import parsing, toy
+parsing.CHUNK = 10  # as for a large corpus
+pairs = [(source + " Yes.", target) for source, target in toy.pairs(40)]
 print(paraphrase.fit(pairs, model="gcn", hidden=8, embedding=8, epochs=1).settings.model)
 """)
     result = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert result.stdout == "gcn\n" and "worker stopped" not in result.stderr, result.stderr
+    assert result.stdout == "gcn\n", result.stderr
 
 
-def test_a_disjoint_split_keeps_pairs_that_share_a_sentence_together():
-    ab, bc, de = Pair("A", "B"), Pair("b?", "C"), Pair("D", "E")
-    parts = split([ab, bc, de], {"test": 1}, disjoint=True)
-    assert sorted(parts["train"]) == [ab, bc] and parts["test"] == [de]
+def test_a_damaged_parser_in_the_cache_is_named_with_the_cure(tmp_path, monkeypatch):
+    monkeypatch.setattr(parsing, "locate", lambda parser: str(tmp_path))
+    with pytest.raises(UserError, match="Delete .*, and it is fetched again"):
+        parsing.pipeline("fetched")
+
+
+def test_a_parser_that_does_not_load_shows_spacys_own_error(tmp_path):
+    with pytest.raises(UserError, match=r"\[E050\].*\n.*name its new place"):
+        parsing.pipeline(str(tmp_path / "moved"))
+    with pytest.raises(UserError, match=r"\[E053\] Could not read meta.json"):
+        parsing.pipeline(str(tmp_path))
+    with pytest.raises(UserError, match="spacy download xx_core_web_sm"):
+        parsing.pipeline("xx_core_web_sm")

@@ -1,6 +1,7 @@
 """Corpora, word vectors, WordNet and the parser, fetched into the cache. Only a whole and valid file gets in."""
 
 import hashlib
+import math
 import os
 import shutil
 import subprocess
@@ -11,21 +12,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tqdm import tqdm
+import requests
+from requests.adapters import HTTPAdapter, Retry
 
-from paraphrase_kit.files import UserError, cache_folder, note, rename, temporary_name
+from paraphrase_kit.files import UserError, cache_folder, note, progress, rename, temporary_name
 
-PARSER = "en_core_web_sm"
+PARSER = "en_core_web_sm"  # the one pipeline that we fetch, whichever is the default
 CONDA_PARSER = "spacy-model-en_core_web_sm=3.8"
 RETRIES = 3
+MB = 2**20
 BACKOFF = 0.5  # seconds, doubled with each retry
 
 
 class Download(NamedTuple):
     url: str
     terms: str
-    sha256: str = ""
-    least_bytes: int = 0  # a shorter file was cut short
+    sha256: str
     instead: str = ""  # what else to try if the address fails
 
 
@@ -56,14 +58,14 @@ def fetch(name: str) -> Path:
     """The named file's place in the cache, after downloading it if it isn't there."""
     download = DOWNLOADS[name]
     path = cache_folder() / download.url.rsplit("/", 1)[1]
-    if path.exists() and (path.suffix == ".tsv" or zipfile.is_zipfile(path)):
+    if path.exists():
         return path
     note(f"Fetching {download.url}\n{download.terms}")
     partial = temporary_name(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        size = transfer(download.url, partial, name)
-        verify(partial, download, size)
+        if transfer(download.url, partial, name) != download.sha256:
+            raise ValueError(f"the server sent another file, or a part: its SHA-256 isn't {download.sha256}")
         rename(partial, path)
     except (OSError, ValueError) as error:  # the errors of requests are among these
         message = f"can't fetch {name} ({error}).\nGet {download.url} by hand and save it as {path}\n{download.instead}"
@@ -73,10 +75,9 @@ def fetch(name: str) -> Path:
     return path
 
 
-def transfer(url: str, path: Path, name: str) -> int:
-    """Save what the server sends. Return the size that it stated, or 0."""
-    import requests
-    from requests.adapters import HTTPAdapter, Retry
+def transfer(url: str, path: Path, name: str) -> str:
+    """Save what the server sends, and return its SHA-256."""
+    checksum = hashlib.sha256()
     retry = Retry(RETRIES, backoff_factor=BACKOFF, status_forcelist=[429, 500, 502, 503, 504],
                   respect_retry_after_header=False)
     with requests.Session() as session:
@@ -84,22 +85,11 @@ def transfer(url: str, path: Path, name: str) -> int:
             session.mount(scheme, HTTPAdapter(max_retries=retry))
         with session.get(url, stream=True, timeout=30) as response, path.open("wb") as file:
             response.raise_for_status()
-            size = int(response.headers.get("Content-Length", 0))
-            with tqdm(total=size or None, desc=name, unit="B", unit_scale=True, leave=False, disable=None) as bar:
-                for block in response.iter_content(2**20):
-                    bar.update(file.write(block))
-    return size
-
-
-def verify(path: Path, download: Download, size: int) -> None:
-    with path.open("rb") as file:
-        found = hashlib.file_digest(file, "sha256").hexdigest()
-    if found == download.sha256:
-        return
-    if path.stat().st_size < max(size, download.least_bytes):
-        raise ValueError("the transfer was cut short")
-    if download.sha256:
-        raise ValueError(f"the server sent another file: its SHA-256 isn't {download.sha256}")
+            blocks = math.ceil(int(response.headers.get("Content-Length", 0)) / MB)
+            for block in progress(response.iter_content(MB), f"fetching {name}", "MB", total=blocks):
+                file.write(block)
+                checksum.update(block)
+    return checksum.hexdigest()
 
 
 def fetch_parser() -> Path:

@@ -5,28 +5,27 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import json
+import multiprocessing
+import multiprocessing.util
 import os
 import re
-import shutil
 import signal
 import sqlite3
-import subprocess
-import sys
-import zlib
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, redirect_stdout, suppress
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
-from tqdm import tqdm
+import spacy
+from spacy.language import Language
 
 from data import Sentence, from_spacy
 from paraphrase_kit.corpus import downloads
-from paraphrase_kit.files import UserError, cache_folder, note
+from paraphrase_kit.files import UserError, cache_folder, progress
 
-CHUNK = 500  # sentences that are parsed, and then saved, together
-MANY = 8000  # from here on, more processes repay their start-up
-MAX_WORKERS = 4  # each holds spaCy and the pipeline: about 370 MB
+CHUNK = 4000  # sentences that are parsed, and then saved, together
+BATCH = 250  # sentences that a process takes at a time
+MAX_PROCESSES = 4
 UNUSED = ["tagger", "attribute_ruler", "lemmatizer", "ner", "senter"]
 
 
@@ -37,17 +36,13 @@ def locate(parser: str) -> str:
 
 
 @functools.cache
-def pipeline(parser: str) -> Any:
-    import spacy
+def pipeline(parser: str) -> Language:
     location = locate(parser)
     try:
         return spacy.load(location, exclude=UNUSED)
     except (OSError, ValueError, KeyError, ImportError) as error:
-        if location == parser or isinstance(error, ImportError):
-            raise UserError(f"spaCy can't load --parser {parser}: {str(error).strip()}\n{cure(parser)}") from error
-    note(f"The parser in {location} is damaged, so it is fetched again.")
-    shutil.rmtree(location)
-    return spacy.load(locate(parser), exclude=UNUSED)
+        advice = cure(parser) if location == parser else f"Delete {location}, and it is fetched again."
+        raise UserError(f"spaCy can't load --parser {parser}: {str(error).strip()}\n{advice}") from error
 
 
 def cure(parser: str) -> str:
@@ -56,16 +51,36 @@ def cure(parser: str) -> str:
     return "--parser takes an installed pipeline, or a pipeline's folder. If the folder has moved, name its new place."
 
 
-def analyse(texts: Sequence[str], parser: str, trees: bool) -> list[Sentence]:
+def analyse(texts: Sequence[str], parser: str, trees: bool, processes: int = 1) -> list[Sentence]:
     """Run spaCy, without the cache."""
     nlp = pipeline(parser)
     if not trees:
-        return [Sentence([token.text for token in doc]) for doc in nlp.tokenizer.pipe(texts)]
-    docs = list(nlp.pipe(texts))
+        return [Sentence([token.text for token in doc]) for doc in map(nlp.make_doc, texts)]
+    stream = nlp.pipe(texts, batch_size=BATCH, n_process=processes)
+    multiprocessing.util.register_after_fork(stream, end_with_parent)  # for as long as the stream lives
+    docs = list(stream)
     if not all(doc.has_annotation("DEP") for doc in docs):
         raise UserError(f"--parser {parser} gives no dependency trees. "
                         "Name a pipeline with a parser, or use --model rnn.")
     return [from_spacy(doc) for doc in docs]
+
+
+def usable_processes() -> int:
+    """Several only where they start by fork. Others run the caller's script again, unless it has a `__main__` guard."""
+    method = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+    if method != "fork" or multiprocessing.current_process().daemon or not hasattr(os, "sched_getaffinity"):
+        return 1
+    return min(len(os.sched_getaffinity(0)), MAX_PROCESSES)
+
+
+def end_with_parent(_: object) -> None:
+    """spaCy's processes would wait for ever for a parent that was killed, and hold its memory and its run's lock."""
+    def watch() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C prints no traceback from each
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def cache_path(parser: str, trees: bool) -> Path:
@@ -84,112 +99,40 @@ def parse(texts: Sequence[str], parser: str, trees: bool) -> list[Sentence]:
     path = cache_path(parser, trees)
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        return parse_through(path, texts, parser, trees)
+        with closing(sqlite3.connect(path, timeout=600)) as db:
+            db.execute("CREATE TABLE IF NOT EXISTS parses (text TEXT PRIMARY KEY, parse BLOB) WITHOUT ROWID")
+            distinct = list(dict.fromkeys(texts))
+            found = look_up(db, distinct)
+            missing = [text for text in distinct if text not in found]
+            parsed = analyse_into(db, missing, parser, trees)
+            found.update(progress(parsed, "parsing" if trees else "tokenising", "sentences", total=len(missing)))
     except sqlite3.DatabaseError as error:
-        if any(cause in error.sqlite_errorname for cause in ("FULL", "IOERR", "BUSY", "CANTOPEN", "READONLY")):
-            raise UserError(f"can't use the cache {path}: {error}. Free space, or set PARAPHRASE_CACHE.") from error
-        note(f"The cache {path} is damaged, so it is rebuilt.")
-        path.unlink(missing_ok=True)
-        return parse_through(path, texts, parser, trees)
-
-
-def parse_through(path: Path, texts: Sequence[str], parser: str, trees: bool) -> list[Sentence]:
-    with closing(sqlite3.connect(path, timeout=600)) as db:
-        db.execute("CREATE TABLE IF NOT EXISTS parses (text TEXT PRIMARY KEY, parse BLOB, "
-                   "checksum INTEGER) WITHOUT ROWID")
-        distinct = list(dict.fromkeys(texts))
-        found = look_up(db, distinct)
-        missing = [text for text in distinct if text not in found]
-        chunks = [missing[i:i + CHUNK] for i in range(0, len(missing), CHUNK)]
-        job = "parsing" if trees else "tokenising"
-        with tqdm(total=len(missing), desc=job, unit=" sentences", leave=False, delay=1, disable=None) as bar:
-            for chunk, sentences in zip(chunks, analyse_chunks(chunks, parser, trees), strict=True):
-                for text, sentence in zip(chunk, sentences, strict=True):
-                    found[text] = sentence
-                    blob = json.dumps(sentence, separators=(",", ":")).encode()
-                    db.execute("REPLACE INTO parses VALUES (?, ?, ?)", (text, blob, zlib.crc32(blob)))
-                db.commit()
-                bar.update(len(chunk))
+        raise UserError(f"can't use the cache {path}: {error}. If it is damaged, delete it. If its disk is full or "
+                        "read-only, free space or set PARAPHRASE_CACHE.") from error
     return [found[text] for text in texts]
 
 
 def look_up(db: sqlite3.Connection, texts: list[str]) -> dict[str, Sentence]:
-    """The parses that the cache has, and has intact."""
+    """The parses that the cache has."""
     found = {}
     db.execute("BEGIN")  # one lock for all the look-ups
     for text in texts:
-        query = db.execute("SELECT CAST(parse AS BLOB), checksum FROM parses WHERE text = ?", (text,))
-        for blob, checksum in query:
-            if blob and zlib.crc32(blob) == checksum:
+        for blob, in db.execute("SELECT parse FROM parses WHERE text = ?", (text,)):
+            try:
                 found[text] = Sentence(*json.loads(blob))
+            except (ValueError, TypeError) as error:
+                raise sqlite3.DatabaseError("an entry isn't a parse") from error
     db.commit()
     return found
 
 
-# Parsing on several cores. A worker is this file, run as a program: it answers each line of JSON with one.
-# The workers of `multiprocessing` would run the caller's script again, unless it had a `__main__` guard.
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):  # Linux, where a scheduler or `taskset` may allow only some
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def analyse_chunks(chunks: list[list[str]], parser: str, trees: bool) -> Iterator[list[Sentence]]:
-    done = 0
-    workers = min(usable_cores(), MAX_WORKERS, len(chunks) // 4)
-    if trees and len(chunks) * CHUNK >= MANY and workers > 1:
-        pipeline(parser)  # fetched or refused once, here
-        try:
-            for sentences in analyse_in_workers(chunks, locate(parser), workers):
-                yield sentences
-                done += 1
-        except (OSError, ValueError):  # if the fault is the parser's, it shows again below
-            note("A parsing worker stopped, so this process parses the rest.")
-    for chunk in chunks[done:]:
-        yield analyse(chunk, parser=parser, trees=trees)
-
-
-def analyse_in_workers(chunks: list[list[str]], parser: str, count: int) -> Iterator[list[Sentence]]:
-    """Deal the chunks out in turn. A worker gets its next as soon as it has answered."""
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-    workers: list[Any] = []
-
-    def send(i: int) -> None:
-        if i < len(chunks):
-            print(json.dumps(chunks[i]), file=workers[i % count].stdin, flush=True)
-
-    with ExitStack() as stack:
-        for _ in range(count):
-            worker = subprocess.Popen([sys.executable, __file__, parser], env=environment, text=True,
-                                      stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-            stack.callback(dismiss, worker)
-            workers.append(worker)
-        for i in range(count):
-            send(i)
-        for i in range(len(chunks)):
-            answer = json.loads(workers[i % count].stdout.readline())
-            send(i + count)
-            yield [Sentence(*fields) for fields in answer]
-
-
-def dismiss(worker: subprocess.Popen[str]) -> None:
-    with suppress(OSError), worker:  # closes its pipes, and waits for it
-        worker.kill()
-
-
-def follow_parent() -> None:
-    """A worker leaves Ctrl-C to its parent. It ends when its input does, so with the parent, even after kill -9."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-def work(parser: str) -> None:
-    follow_parent()
-    for line in sys.stdin:
-        with redirect_stdout(sys.stderr):  # whatever a pipeline prints is no answer
-            sentences = analyse(json.loads(line), parser, trees=True)
-        print(json.dumps(sentences), flush=True)
-
-
-if __name__ == "__main__":
-    work(sys.argv[1])
+def analyse_into(db: sqlite3.Connection, texts: list[str], parser: str, trees: bool) -> Iterator[tuple[str, Sentence]]:
+    """Each text with its parse, once that is saved."""
+    for start in range(0, len(texts), CHUNK):
+        chunk = texts[start:start + CHUNK]
+        processes = usable_processes() if len(chunk) == CHUNK else 1  # fewer sentences don't repay their start
+        parsed = list(zip(chunk, analyse(chunk, parser, trees, processes), strict=True))
+        rows = [(text, json.dumps(sentence, separators=(",", ":")).encode()) for text, sentence in parsed]
+        db.executemany("REPLACE INTO parses (text, parse) VALUES (?, ?)", rows)
+        db.commit()
+        yield from parsed
