@@ -109,6 +109,10 @@ def parse_arguments(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    home = str(Path(__file__).parent.parent)
+    if sys.path[0] != home:
+        sys.path.insert(0, home)  # ahead of a user's own data.py or metrics.py
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or torch's threads spin, and crawl beside other work
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

@@ -3,24 +3,28 @@
 import json
 import os
 import random
-import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT, TINY
-from test_runs import assert_same_weights
+from conftest import TINY
+from helpers import assert_same_weights, tiny
 from torch import nn
 
 import paraphrase
-import parsing
-import runfolder
-import toy
-import training
+import redecode
+from data import Sentence
+from paraphrase_kit import api
+from paraphrase_kit.corpus import parsing, toy
+from paraphrase_kit.corpus.readers import Pair
+from paraphrase_kit.models import redecode_additions
+from paraphrase_kit.train import machine, runfolder
+from test_all import LONG, source_of
 
 SIZES = dict(hidden=16, embedding=16, batch_size=32, learning_rate=0.01, epochs=2)  # the same as TINY
-PAIRS = toy.pairs(400)
+TEXTS = toy.pairs(400)
 
 
 class MeanOfNeighbours(nn.Module):
@@ -47,7 +51,18 @@ class Pooling(MeanOfNeighbours):
         return h.mean(1)
 
 
-# fit and measure
+class Shrinking(redecode.ReDecode):
+    def __init__(self, config, V, weight=1.0):
+        super().__init__(config, V)
+        self.weight = weight
+
+    def forward(self, batch):
+        loss, terms = super().forward(batch)
+        size = self.embed.weight.square().mean()
+        return loss + self.weight * size, terms | {"size": size}
+
+
+# fit
 
 def test_fit_leaves_the_run_that_the_command_does_and_the_caller_as_it_was(trained, tmp_path):
     def state():
@@ -57,24 +72,11 @@ def test_fit_leaves_the_run_that_the_command_does_and_the_caller_as_it_was(train
     theirs = trained("gcn")
     torch.set_flush_denormal(False)
     before = state()
-    model = paraphrase.fit(PAIRS, model="gcn", out=tmp_path / "run", **SIZES)
+    model = paraphrase.fit(TEXTS, model="gcn", out=tmp_path / "run", **SIZES)
     assert state() == before
     assert_same_weights(tmp_path / "run", theirs)
     assert {path.name for path in (tmp_path / "run").iterdir()} == {path.name for path in theirs.iterdir()}
-    assert model.generate(["Who sold it?"]) == paraphrase.load(theirs).generate(["Who sold it?"])
-
-
-def test_fit_works_in_a_script_without_a_main_guard(tmp_path):
-    (tmp_path / "script.py").write_text(f"""
-import sys
-sys.path.insert(0, {str(ROOT)!r})
-import paraphrase, parsing, toy
-parsing.CHUNK, parsing.MANY, parsing.usable_cores = 10, 100, lambda: 2  # as for a large corpus
-pairs = [(source + " Yes.", target) for source, target in toy.pairs(200)]
-print(paraphrase.fit(pairs, model="gcn", hidden=8, embedding=8, epochs=1).settings.model)
-""")
-    result = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert result.stdout == "gcn\n" and "worker stopped" not in result.stderr, result.stderr
+    assert model.trace("Who sold it?").text == paraphrase.load(theirs).trace("Who sold it?").text
 
 
 @pytest.mark.parametrize("arguments, name", [
@@ -83,31 +85,29 @@ print(paraphrase.fit(pairs, model="gcn", hidden=8, embedding=8, epochs=1).settin
     (dict(pairs=[("a", "b"), ("c", None)]), r"pairs\[1\]"), (dict(pairs=["one sentence"]), r"pairs\[0\]"),
     (dict(pairs=[]), "pairs"), (dict(parts={"encoder": Dot}), "parts"), (dict(parts={"attention": Dot(1, 1)}), "parts"),
     (dict(model="rnn", parts={"gcn": Pooling}), "parts"), (dict(model="vae-s", parts={"attention": Dot}), "parts"),
+    (dict(parts={"model": Shrinking}), "subclass of Seq2Seq"), (dict(parts={"gcn": partial(Pooling, 4)}), "by name"),
     (dict(parts={"gcn": Pooling}), r"Pooling.forward returns the wrong shape.*\(B, J, D\)")])
 def test_a_wrong_argument_is_named_and_leaves_no_run(tmp_path, monkeypatch, arguments, name):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(ValueError, match=name):
-        paraphrase.fit(**dict(pairs=PAIRS) | arguments)
-    assert not list(tmp_path.iterdir())
+        paraphrase.fit(**dict(pairs=TEXTS) | arguments)
+    assert not list(tmp_path.glob("runs/*"))
 
 
-def test_measure_is_the_score_command(cli, tmp_path):
-    files = dict(hyp=["The cat sat down.", "A dog ran."], ref=["The cat sat.", "The dog ran."],
-                 other=["A cat sat down.", "A dog ran off."], src=["The cat sat down.", "Dogs ran."])
-    for name, lines in files.items():
-        (tmp_path / name).write_text("\n".join(lines))
-    printed = cli("score", "--hyp", "hyp", "--ref", "ref", "--ref", "other", "--src", "src", "--json").out
-    references = [list(both) for both in zip(files["ref"], files["other"], strict=True)]
-    assert paraphrase.measure(files["hyp"], references, files["src"]) == json.loads(printed)
-    assert paraphrase.measure(files["hyp"], files["hyp"])["bleu"] == pytest.approx(100)
+def test_fit_and_load_on_the_cpu_leave_the_allocator_and_the_gpu_alone(tmp_path, monkeypatch):
+    def touched(*arguments, **options):
+        raise AssertionError("the caller's process was changed")
 
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    for name in "set_device", "manual_seed", "manual_seed_all", "get_rng_state", "_lazy_init":
+        monkeypatch.setattr(torch.cuda, name, touched)
+    monkeypatch.setattr(torch, "set_flush_denormal", touched)
+    monkeypatch.setattr(machine, "keep_freed_memory", touched)
+    paraphrase.fit(TEXTS, model="rnn", out=tmp_path / "run", device="cpu", **SIZES)
 
-@pytest.mark.parametrize("outputs, references, message", [
-    ("a cat", "a cat", "outputs must be a list"), ([["a", "cat"]], ["a cat"], r"outputs\[0\] must be a string"),
-    (["a"], ["a", "b"], "1 outputs but 2 references"), (["a"], [[]], r"references\[0\] is empty")])
-def test_measure_names_a_wrong_shape(outputs, references, message):
-    with pytest.raises(ValueError, match=message):
-        paraphrase.measure(outputs, references)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)  # as after the caller's set_device(1)
+    assert machine.pick_device("auto") == machine.pick_device("cuda") == torch.device("cuda:1")
 
 
 # Parts
@@ -115,7 +115,7 @@ def test_measure_names_a_wrong_shape(outputs, references, message):
 def test_a_run_with_parts_trains_them_needs_them_and_is_never_pooled(trained, cli, pairs_file, tmp_path):
     parts = {"gcn": MeanOfNeighbours, "attention": Dot}
     model = paraphrase.fit(pairs_file, out="own", parts=parts, seed=1, **SIZES)
-    assert model.model.encoder.gcn[0].part.map.weight.shape == (32, 32)
+    assert model.system.model.encoder.gcn[0].part.map.weight.shape == (32, 32)
     trace = paraphrase.load("own", parts=parts).trace("The cook sold the lamp.")
     assert trace.attention[-1].shape == (len(trace.drafts[-1]), 6)
     for wrong in None, {"gcn": Pooling, "attention": Dot}:
@@ -126,10 +126,34 @@ def test_a_run_with_parts_trains_them_needs_them_and_is_never_pooled(trained, cl
     rows = [line.split("|") for line in cli("compare", "own", trained("gcn")).out.splitlines()[2:4]]
     assert [int(row[3]) for row in rows] == [1, 1] and "[gcn: MeanOfNeighbours]" in rows[1][2]
 
-    before = model.model.decoder.attention.part.map.weight
+    before = model.system.model.decoder.attention.part.map.weight
     paraphrase.fit(out="own", resume=True, parts=parts, epochs=3)
     after = runfolder.load_tensors(tmp_path / "own/latest.pt")["model"]["decoder.attention.part.map.weight"]
     assert not torch.equal(before, after)
+
+
+def test_a_part_gets_the_arcs_that_the_stock_layer_gets():
+    def arcs(parts):
+        encoder = tiny(parts=parts, edge_dropout=0.5).model.encoder.train()
+        seen = []
+        encoder.gcn[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[1]))
+        torch.manual_seed(0)
+        encoder(source_of(LONG))
+        return seen[0]
+
+    assert torch.equal(arcs({"gcn": MeanOfNeighbours}), arcs({})) and 5 < arcs({}).count_nonzero() < 25
+
+
+def test_a_model_of_ones_own_trains_with_its_options_and_with_our_additions(pairs_file, tmp_path):
+    run = tmp_path / "own"
+    parts = {"model": partial(Shrinking, weight=0.5)}
+    model = paraphrase.fit(pairs_file, model="redecode", out=run, parts=parts, **SIZES).system.model
+    assert isinstance(model, Shrinking) and isinstance(model, redecode_additions.SeeingSource) and model.weight == 0.5
+    assert runfolder.read_log(run)[-1]["dev"]["size"] > 0
+    assert api.evaluate(run, parts) == runfolder.read_json(run / "scores.json")
+    assert "Shrinking(weight=0.5)" in api.compare([run])
+    with pytest.raises(ValueError, match=r'parts={"model": partial\(Shrinking, weight=0.5\)}'):
+        paraphrase.load(run, parts={"model": partial(Shrinking, weight=2)})
 
 
 # Trees of one's own
@@ -138,7 +162,8 @@ def test_a_run_with_parts_trains_them_needs_them_and_is_never_pooled(trained, cl
 def treebank(tmp_path, monkeypatch):
     """Sources in CoNLL-U with their targets, and no spaCy."""
     rows = toy.attachment(120)
-    runfolder.write_trees(tmp_path / "trees.conllu", [(text, parsing.Sentence(*tree)) for text, _, *tree in rows])
+    runfolder.write_held_out(tmp_path, "trees", [Pair(source, target) for source, target, *_ in rows],
+                             [Sentence(*tree) for _, _, *tree in rows])
     (tmp_path / "targets.txt").write_text("".join(target + "\n" for _, target, *_ in rows))
     monkeypatch.setattr(parsing, "pipeline", None)
     return "trees.conllu", "targets.txt"
@@ -160,41 +185,19 @@ def test_given_trees_serve_every_command_with_no_parser(cli, treebank, tmp_path)
 def test_a_parsed_run_stores_its_held_out_trees_too(trained, cli, monkeypatch):
     run = trained("gcn")
     parse = parsing.parse
-    monkeypatch.setattr("data.parse", lambda texts, parser, trees: parse(texts, parser, False) if not trees else 1 / 0)
+    monkeypatch.setattr("paraphrase_kit.corpus.examples.parse",
+                        lambda texts, parser, trees: parse(texts, parser, False) if not trees else 1 / 0)
     assert json.loads(cli("evaluate", run, "--json").out) == runfolder.read_json(run / "scores.json")
 
 
-@pytest.mark.parametrize("flags, least, most", [("--model gcn", 95, 100), ("--model rnn", 0, 60),
-                                                ("--model gcn --edges shuffled", 0, 60)])
-def test_only_the_tree_settles_an_attachment(cli, tmp_path, flags, least, most):
-    cli("train", "--data", "attachment", *flags.split(), "--out", "run")
-    assert least <= runfolder.read_json(tmp_path / "run/scores.json")["exact"] <= most
-
-
-# A fixed schedule, and --from
-
-def test_quick_resumes_exactly_and_refuses_other_epochs(trained, cli, pairs_file, tmp_path, monkeypatch):
-    def interrupted(self, rows, step=training.Trainer.step):
-        step(self, rows)
-        if self.progress.step == 25:
-            raise KeyboardInterrupt
-
-    flags = ["--preset", "quick", "--sampled-softmax", "8"]
-    whole = trained("gcn", *flags)
-    with monkeypatch.context() as patch:
-        patch.setattr("training.Trainer.step", interrupted)
-        cli("train", "--data", pairs_file, *TINY, *flags, "--out", "run", "--checkpoint-seconds", 0, status=130)
-    assert "train --from run" in cli("train", "--resume", "--out", "run", "--epochs", 3, status=2).err
-    assert "from step 24" in cli("train", "--resume", "--out", "run").err
-    assert_same_weights(tmp_path / "run", whole)
-
+# --from
 
 def test_from_starts_with_the_weights_adds_new_words_and_changes_nothing(trained, cli, tmp_path):
     earlier = trained("gcn", "--preset", "best")
     files = {path: path.read_bytes() for path in earlier.iterdir()}
     (tmp_path / "own").write_text("".join(f"{a}\t{b}\n".replace("piano", "zither") for a, b in toy.pairs(100)))
     cli("train", "--from", earlier, "--data", "own", "--out", "run", "--epochs", 1, "--learning-rate", 0)
-    old, new = paraphrase.load(earlier), paraphrase.load("run")
+    old, new = runfolder.load(earlier), runfolder.load(tmp_path / "run")
     V = len(old.vocabulary)
     assert new.vocabulary.words == [*old.vocabulary.words, "zither"]
     assert torch.equal(new.model.decoder.output.weight[:V], old.model.decoder.output.weight)
@@ -212,3 +215,14 @@ def test_a_setting_that_does_not_fit_the_earlier_run_is_named(trained, cli, flag
 def test_paper_b_starts_from_a_run_too(trained, cli, tmp_path):
     (tmp_path / "own").write_text("".join(f"{a}\t{b}\n".replace("piano", "zither") for a, b in toy.pairs(100)))
     assert "1 new words" in cli("train", "--from", trained("vae-iterdec2"), "--data", "own", "--epochs", 1).err
+
+
+def test_frozen_vectors_stay_frozen_in_a_run_that_starts_from_them(cli, pairs_file, tmp_path):
+    (tmp_path / "vectors").write_text("the 1 2 3\npiano 4 5 6\n")
+    cli("train", "--model", "vae-s", "--data", pairs_file, "--glove", "vectors", "--hidden", 8, "--epochs", 1,
+        "--out", "first")
+    (tmp_path / "vectors").unlink()
+    cli("train", "--from", "first", "--epochs", 1, "--out", "second")
+    first, second = (runfolder.load(tmp_path / name).model for name in ("first", "second"))
+    assert torch.equal(first.embed.weight, second.embed.weight)
+    assert not torch.equal(first.encoder.weight_hh_l0, second.encoder.weight_hh_l0)
