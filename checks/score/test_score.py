@@ -12,7 +12,8 @@ import metrics
 import paraphrase
 from paraphrase_kit import files
 from paraphrase_kit.corpus import toy
-from paraphrase_kit.score import tables
+from paraphrase_kit.score import evaluation, rivals, tables
+from paraphrase_kit.settings import Settings
 
 SOURCES, TARGETS = map(list, zip(*toy.pairs(40), strict=True))
 ORDINARY = "I don't know why she can't come."
@@ -45,8 +46,8 @@ def test_each_system_has_a_row_with_sacrebleus_scores_and_a_bootstrap_against_th
         scores = result["systems"].get(name, result["copy"])
         assert [scores[key] for key in ("bleu", "ter", "self_bleu", "ibleu")] == pytest.approx(expected)
         assert [table[name][key] for key in ("BLEU", "TER", "self-BLEU", "iBLEU")] == [f"{x:.2f}" for x in expected]
-        assert table[name]["gain"] == ("-" if name == "a" else f"{bleu - first:.2f}")
-    assert 0 < float(table["b"]["from"]) < float(table["b"]["gain"]) < float(table["b"]["to"])
+        assert table[name]["BLEU gain"] == ("-" if name == "a" else f"{bleu - first:.2f}")
+    assert 0 < float(table["b"]["95% from"]) < float(table["b"]["BLEU gain"]) < float(table["b"]["95% to"])
     assert table["b"]["p"] == "0.002"
 
 
@@ -104,6 +105,25 @@ def test_a_line_that_is_blank_in_every_file_is_no_sentence():
 def test_a_tab_inside_a_line_is_refused(cli, write, name, line):
     write(**{other: ["first\t", line if other == name else "one reference"] for other in "hrs"})
     assert f"line 2 of {name} has a tab" in cli("score", "--hyp", "h", "--ref", "r", "--src", "s", status=2).err
+
+
+def test_colour_codes_are_refused(cli, write):
+    write(h=["a \x1b[1mbold\x1b[0m word"], r=["a bold word"])
+    assert "line 1 of h has a terminal's colour codes" in cli("score", "--hyp", "h", "--ref", "r", status=2).err
+
+
+def test_a_systems_unknown_word_is_one_wrong_word(cli, write):
+    run = FIXTURES / "format2-gcn"
+    references = [line.split() for line in (run / "test.ref").read_text("utf-8").splitlines()]
+    write(h=[" ".join(["<unk>", *words[1:]]) for words in references])
+    scores = json.loads(cli("score", run, "--hyp", "h", "--json").out)["systems"]["h"]
+    assert scores["ter"] == pytest.approx(100 * len(references) / sum(map(len, references)))
+
+
+def test_a_contraction_that_a_system_has_cut_is_not_cut_again():
+    texts = [rivals.for_spacy("i 'm sure we 've won , and she ca n't"), "I'm sure we've won, and she can't"]
+    cut, ordinary = evaluation.tokens_of(texts, Settings(), paper_b_view=False)
+    assert cut == ordinary == ["i", "'m", "sure", "we", "'ve", "won", ",", "and", "she", "ca", "n't"]
 
 
 def test_measure_is_the_score_command(cli, write):

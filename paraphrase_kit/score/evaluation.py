@@ -1,6 +1,5 @@
 """Score a run, always beside the baseline that copies its input. All scores are on lower-case tokens."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -35,17 +34,15 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
              length_penalty: float = 1.0, no_repeat: int = 0, replace_unk: bool = False, all_references: bool = False,
              paper_b_view: bool = False, leak_reference: bool = False, wordnet: str | None = None,
              device: str | torch.device = "auto", save: bool = False, parts: Parts | None = None,
-             parser: str | None = None, out: Sequence[Path] = ()) -> dict[str, Any]:
+             parser: str | None = None, out: tables.Paths = ()) -> dict[str, Any]:
     """The scores on the run's `test` or `dev` set, or on all pairs of `data`. With `save`, the run keeps them."""
     system = runfolder.load(run, device, parts, parser)
     settings = system.settings
     how = Search(beam, length_penalty, 0, no_repeat)
     if leak_reference and settings.decoders == 1:
         raise UserError(f"{run} has one decoder, so no draft can leak the reference. Leave out --leak-reference.")
-    data = as_list(data)
-    out = [Path(path) for path in as_list(out)]
-    for path in out:
-        tables.check_out(path, (*tables.SUFFIXES, ".tsv"), [*data, *saved.corpus_files(settings)])
+    data = [str(data)] if isinstance(data, str | Path) else [str(path) for path in data]
+    files = tables.checked_out(out, [*data, *saved.corpus_files(settings)], (*tables.SUFFIXES, ".tsv"))
 
     title, examples = examples_to_score(run, settings, on, data, columns, paper_b_view)
     given_trees = bool(data and examples[0].pair.tree)
@@ -68,17 +65,12 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
         result |= earlier_scores(system, parts, examples, sheet, drafts[-1])
     if save:
         saved.keep_scores(run, on, sheet, drafts[-1], result)
-    for path in out:
+    for path in files:
         if path.suffix.lower() == ".tsv":
             write_text(path, reports.sentences([example.pair for example in examples], sheet, drafts[-1]))
         else:
             tables.save(path, reports.evaluation_table(result))
     return result
-
-
-def as_list(paths: Any) -> list[str]:
-    """A caller in Python may give one path for a list of them."""
-    return [str(paths)] if isinstance(paths, str | os.PathLike) else [str(path) for path in paths]
 
 
 # The test set

@@ -82,6 +82,8 @@ def sentences(name: str, lines: Sequence[str], straight_quotes: bool) -> list[st
         if "\t" in line.strip():
             raise UserError(f"line {number} of {name} has a tab, so it holds more than a sentence. Keep one column: "
                             "each reference goes in a file of its own, and outputs go without their scores.")
+        if "\x1b" in line:
+            raise UserError(f"line {number} of {name} has a terminal's colour codes. Save the text without them.")
     return [clean(line, straight_quotes) for line in lines]
 
 

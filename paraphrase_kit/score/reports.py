@@ -95,11 +95,10 @@ def bootstrap(test: Mapping[str, float]) -> str:
 
 # compare
 
-def compare(runs: Sequence[Path], out: Sequence[Path] = ()) -> str:
+def compare(runs: Sequence[Path], out: tables.Paths = ()) -> str:
     """What `compare` prints."""
     finished = groups.read_runs(runs)
-    for path in out:
-        tables.check_out(path, tables.SUFFIXES, [name for run in finished for name in corpus_files(run.settings)])
+    files = tables.checked_out(out, [name for run in finished for name in corpus_files(run.settings)])
     datasets: dict[str, dict[str, list[Scores]]] = {}
     notes = [LEGEND]
     for corpus, on_corpus in groups.by_corpus(finished).items():
@@ -116,7 +115,7 @@ def compare(runs: Sequence[Path], out: Sequence[Path] = ()) -> str:
         test = metrics.paired_bootstrap(saved_tokens(second, "out"), saved_tokens(first, "out"), references)
         notes.append(f"Paired bootstrap, BLEU of {second} minus {first}: {bootstrap(test)}")
     header, rows = seeds_table(datasets)
-    for path in out:
+    for path in files:
         tables.save(path, Table(header, rows, [*notes, finished[0].scores["model"]["signature"]]))
     return "\n\n".join([table(header, rows), *notes])
 

@@ -1,5 +1,6 @@
 """`score RUN`: other systems answer a run's test sources, and are scored beside it in its own tokens."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,14 +27,21 @@ def read_beside(run: Path, hyp: Sequence[str], parser: str | None, wordnet: str 
                 out: Sequence[Path]) -> tuple[Sheet, dict[str, list[Tokens]]]:
     """The run's test set, and the outputs of the run and then of each other system."""
     settings, _ = runfolder.read_run(run)
-    for path in out:
-        tables.check_out(path, tables.SUFFIXES, saved.corpus_files(settings))
+    tables.checked_out(out, saved.corpus_files(settings))
     settings = replace(settings, parser=parser or settings.parser)
     saved.read_scores(run)  # it must be finished
     sheet = saved.saved_sheet(run, find_wordnet(wordnet), signature(settings, paper_b_view=False))
     systems = {str(run): saved.saved_tokens(run, "out")}
     for name in hyp:
         lines = reading.read_side_by_side([str(run / "test.src"), name])[name]
-        systems[name] = tokens_of(reading.sentences(name, lines, straight_quotes=True), settings, paper_b_view=False)
+        texts = reading.sentences(name, lines, straight_quotes=True)
+        if not settings.given_trees:
+            texts = [for_spacy(text) for text in texts]
+        systems[name] = tokens_of(texts, settings, paper_b_view=False)
         reading.check_alike({f"{run}'s test set": sheet.sources, name: systems[name]}, ref=())
     return sheet, systems
+
+
+def for_spacy(text: str) -> str:
+    """A system may write tokens, and spaCy would cut two kinds of them again: <unk>, and the 'm of `i 'm`."""
+    return re.sub(f" ({reading.CLITIC})", r"\1", text).replace("<unk>", "xunknownx")

@@ -1,13 +1,14 @@
 """Tables: Markdown that is padded to read well in a terminal, and files of CSV or LaTeX."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from paraphrase_kit.files import UserError, csv_text, printable, write_text
 
 Scores = Mapping[str, Any]
+Paths = str | Path | Sequence[str | Path]
 TITLES = {"bleu": "BLEU", "meteor": "METEOR", "rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L",
           "ter": "TER", "self_bleu": "self-BLEU", "ibleu": "iBLEU", "distinct1": "dist-1", "distinct2": "dist-2"}
 COPY = "copy the input"
@@ -75,14 +76,21 @@ def scores_rows(systems: Sequence[tuple[str, Scores]]) -> tuple[list[str], list[
 
 # Files
 
-def check_out(path: Path, suffixes: Sequence[str], inputs: Iterable[str | Path]) -> None:
-    """Before the work starts. None of a run's own files has one of these suffixes."""
-    if path.suffix.lower() not in suffixes or path.is_dir():
-        raise UserError(f"can't write {path}: name a file that ends in {' or '.join(suffixes)}.")
-    for given in map(Path, inputs):
-        same_name = given.name.casefold() == path.name.casefold()  # a run's corpus may have moved since training
-        if path.exists() and (same_name or path.resolve().is_relative_to(given.resolve())):
-            raise UserError(f"writing {path} could destroy the input {given}. Choose another name.")
+def as_paths(paths: Paths) -> list[Path]:
+    """A caller in Python may give one path for a list of them."""
+    return [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
+
+
+def checked_out(out: Paths, inputs: Paths, suffixes: Sequence[str] = SUFFIXES) -> list[Path]:
+    """The files to write, checked before the work starts. None of a run's own files has one of these suffixes."""
+    for path in as_paths(out):
+        if path.suffix.lower() not in suffixes or path.is_dir():
+            raise UserError(f"can't write {path}: name a file that ends in {' or '.join(suffixes)}.")
+        for given in as_paths(inputs):
+            same_name = given.name.casefold() == path.name.casefold()  # a run's corpus may have moved since training
+            if path.exists() and (same_name or path.resolve().is_relative_to(given.resolve())):
+                raise UserError(f"writing {path} could destroy the input {given}. Choose another name.")
+    return as_paths(out)
 
 
 def save(path: Path, content: Table) -> None:

@@ -70,8 +70,7 @@ def score(run: Path | None, hyp: list[str], ref: list[str], src: list[str], expo
     ]:
         if wrong:
             raise UserError(message)
-    for path in out:
-        tables.check_out(path, tables.SUFFIXES, hyp + ref + src)
+    tables.checked_out(out, hyp + ref + src)
 
     if run:
         from paraphrase_kit.score import rivals  # only now, as it loads torch
@@ -122,6 +121,5 @@ def systems_table(result: tables.Scores) -> tables.Table:
     for row, (_, scores) in zip(rows, systems, strict=True):
         test = scores.get("against_first")
         row += [test["gain"], test["low"], test["high"], f"{test['p']:.3f}"] if test else [None] * 4
-    remark = (f"{result['sentences']:,} sentences. The gain is in BLEU over {name}, with its 95% interval and p by "
-              "a paired bootstrap.")
-    return tables.Table([*header, "gain", "from", "to", "p"], rows, [remark, first["signature"]])
+    remark = f"{result['sentences']:,} sentences. Gains are over {name}, by a paired bootstrap."
+    return tables.Table([*header, "BLEU gain", "95% from", "95% to", "p"], rows, [remark, first["signature"]])
