@@ -3,7 +3,7 @@
     python -c "import paraphrase; print(paraphrase.story(model='gcn'))"
 
 This file, data.py, gcn.py, redecode.py and metrics.py need no other file of ours. The commands, as in
-`python paraphrase.py train --model gcn`, and `paraphrase.fit`, `load` and `measure` are paraphrase_kit's.
+`python paraphrase.py train --model gcn`, and calls such as `paraphrase.fit` are paraphrase_kit's.
 """
 
 if __name__ == "__main__":  # before the imports, so that --help doesn't wait for torch
@@ -129,7 +129,7 @@ def greedy(model: Model, vocabulary: Vocabulary, source: Sentence, max_length: i
 
 
 def __getattr__(name: str) -> Any:
-    """`paraphrase.fit`, `load` and `measure` are the kit's, which is imported only if one of them is asked for."""
-    if name not in ("fit", "load", "measure"):
+    """These calls are the kit's, which is imported only if one of them is asked for."""
+    if name not in ("fit", "load", "measure", "evaluate", "compare"):
         raise AttributeError(f"module 'paraphrase' has no attribute {name!r}")
     return getattr(importlib.import_module("paraphrase_kit.api"), name)

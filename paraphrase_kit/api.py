@@ -15,10 +15,10 @@ from paraphrase_kit.corpus.splits import digest
 from paraphrase_kit.files import UserError, cache_folder, clean, note, program, say, write_text
 from paraphrase_kit.generate.paraphraser import Paraphraser
 from paraphrase_kit.models.parts import Parts
-from paraphrase_kit.score import evaluation, reports
+from paraphrase_kit.score import evaluation, reports, saved
 from paraphrase_kit.score.texts import measure
 from paraphrase_kit.settings import Settings, flag_name
-from paraphrase_kit.train import machine, runfolder
+from paraphrase_kit.train import machine
 from paraphrase_kit.train.launch import launch
 from paraphrase_kit.train.plan import Plan, make_plan
 
@@ -81,9 +81,8 @@ def train(out: Path | None, resume: bool, device: str, checkpoint_seconds: float
     run, settings, _ = train_and_score(flags, out, resume, machine.pick_device(device), checkpoint_seconds, None)
     if machine.RANK > 0:
         return
-    with runfolder.opening(run / "scores.json"):
-        report = reports.evaluation(runfolder.read_json(run / "scores.json"))
-    say(report)
+    say(reports.evaluation(saved.read_scores(run)))
+
     if settings.given_trees:
         example = f"--input {run / 'test.conllu'}"
     elif settings.synthetic:

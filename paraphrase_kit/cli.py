@@ -60,12 +60,12 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
 def reproduce_flags(p: Parser) -> None:
     p.flag("experiment", "see docs/results.md",
-           choices=["arms", "gcn", "syntax", "memory", "best", "quick", "redecode", "converged", "refine"])
+           choices=["syntax", "arms", "gcn", "attachment", "quick", "redecode", "converged", "multisample"])
     p.flag("--data", "Quora's pairs", default="quora", metavar="PATH")
     p.flag("--coco", "MSCOCO's captions", default="coco", metavar="PATH")
     p.flag("--paranmt", "ParaNMT's pairs; without them its rows aren't run", metavar="PATH")
     p.flag("--glove", "word vectors", default="glove", metavar="FILE")
-    p.flag("--seeds", "for arms, gcn and syntax [42 to 46]; the others use the first", nargs="+", type=int, metavar="N")
+    p.flag("--seeds", "for syntax, arms and gcn [42 to 46]; the others use the first", nargs="+", type=int, metavar="N")
     p.flag("--only", "train only the runs whose names match, such as '*50k*'", nargs="+", default=[], metavar="PATTERN")
     p.flag("--epochs", "at most this many for each run, for a quick trial", type=int, metavar="N")
     p.flag("--out", "the folder for the runs", type=Path, default=Path("runs"), metavar="DIR")
@@ -90,7 +90,7 @@ COMMANDS = {
     "explain": Command("draw the tree, gates, drafts and attention for a sentence, as one HTML page", explain_flags,
                        "generate.commands"),
     "compare": Command("set runs side by side, as in Table 1 of paper A", compare_flags, "score.commands"),
-    "reproduce": Command("train what an experiment lacks, then write its tables", reproduce_flags, "study.experiments"),
+    "reproduce": Command("train what an experiment lacks, then write its tables", reproduce_flags, "study.reproduce"),
     "download": Command("fetch a corpus, word vectors, WordNet or the parser into the cache", download_flags,
                         "corpus.commands"),
 }
