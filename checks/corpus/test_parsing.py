@@ -1,9 +1,6 @@
 """The parser and its cache."""
 
 import json
-import multiprocessing
-import os
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -18,7 +15,6 @@ from paraphrase_kit.corpus import parsing
 from paraphrase_kit.files import UserError
 
 TEXTS = [f"Sentence number {i} is here." for i in range(6)]
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere one process parses")
 
 
 @pytest.fixture
@@ -26,7 +22,7 @@ def parsed(tmp_path, monkeypatch):
     """An empty cache, and a stand-in for spaCy that notes each text. The text `Stop` interrupts it."""
     seen = []
 
-    def analyse(texts, parser, trees, processes):
+    def analyse(texts, parser, trees):
         if "Stop" in texts:
             raise KeyboardInterrupt
         seen.extend(texts)
@@ -76,44 +72,13 @@ def test_a_long_parse_says_how_far_it_is(parsed, monkeypatch, capsys):
     assert "parsing: 4 of 6 sentences" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("method, cores, processes", [("fork", 1, 1), ("fork", 3, 3), ("fork", 64, 4), ("spawn", 8, 1),
-                                                      ("forkserver", 8, 1)])
-def test_several_processes_parse_only_where_a_script_needs_no_main_guard(monkeypatch, method, cores, processes):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(cores)), raising=False)
-    monkeypatch.setattr(multiprocessing, "get_start_method", lambda allow_none: method)
-    assert parsing.usable_processes() == processes
-
-
-@on_linux
-def test_several_processes_parse_as_one_does(monkeypatch):
-    monkeypatch.setattr(parsing, "BATCH", 2)
-    assert parsing.analyse(TEXTS, PARSER, True, processes=2) == parsing.analyse(TEXTS, PARSER, True)
-
-
-@on_linux
-def test_the_processes_end_with_a_parent_that_is_killed():
-    code = """
-import os, time
-from paraphrase_kit.corpus import parsing
-parsing.Language.component("stall", func=lambda doc: os.write(1, b"parsing\\n") and time.sleep(60))
-parsing.pipeline("blank:en").add_pipe("stall")
-parsing.analyse(["Go."], "blank:en", True, processes=2)
-"""
-    with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdout=subprocess.PIPE) as parent:
-        assert parent.stdout.readline() == b"parsing\n"
-        parent.kill()
-        parent.communicate(timeout=20)  # the pipe closes once no process holds it
-    assert parent.returncode == -signal.SIGKILL
-
-
 def test_fit_works_in_a_script_without_a_main_guard_where_processes_are_spawned(tmp_path):
     (tmp_path / "script.py").write_text(f"""
 import multiprocessing, sys
 sys.path.insert(0, {str(ROOT)!r})
 multiprocessing.set_start_method("spawn")
 import paraphrase
-from paraphrase_kit.corpus import parsing, toy
-parsing.CHUNK = 10  # as for a large corpus
+from paraphrase_kit.corpus import toy
 pairs = [(source + " Yes.", target) for source, target in toy.pairs(40)]
 print(paraphrase.fit(pairs, model="gcn", hidden=8, embedding=8, epochs=1).settings.model)
 """)

@@ -10,7 +10,7 @@ import shlex
 import pytest
 from samples import texts
 
-from paraphrase_kit.corpus import toy
+from paraphrase_kit.corpus import readers, toy
 from paraphrase_kit.files import UserError
 
 A, B = "How do I cook?", "How can I cook?"  # paraphrases
@@ -150,7 +150,19 @@ def test_rows_labelled_0_are_not_kept_wherever_they_are(read, top, kept):
 @pytest.mark.parametrize("header", ["Original sentence\tRewritten by our annotator", "before\tafter",
                                     "Phrase de départ\tCe que nous dirions à la place", "原文\t言い換え"])
 def test_a_header_in_ones_own_words_is_no_pair(read, header):
-    assert texts(read(f"{header}\n{A}\t{B}\n{E}\t{F}\n")) == TWO
+    corpus = read(f"{header}\n{A}\t{B}\n{E}\t{F}\n")
+    assert texts(corpus) == TWO and corpus.lines == {"taken for a header": [1]}
+
+
+@pytest.mark.parametrize("content", ["before,after\n", f"before,after\n,{B}\n,{F}\n"])
+def test_a_header_alone_is_no_pair(read, content):
+    with pytest.raises(UserError, match="no row with two columns or more fits under the header before . after"):
+        read(content)
+
+
+def test_a_run_of_an_earlier_release_gets_the_rows_that_it_had(tmp_path):
+    (tmp_path / "rows").write_text("where is the lift\thow do i find the lift\ta\n" + rows(1000, "a") + rows(5, "b"))
+    assert len(readers.read([str(tmp_path / "rows")], released=True).pairs) == 1006
 
 
 @pytest.mark.parametrize("header", ["Original sentence\tRewritten by our annotator", "before\tafter"])
@@ -167,7 +179,7 @@ def test_another_header_further_down_is_refused(read, first, second):
 
 def test_the_same_header_further_down_is_skipped(read):
     corpus = read(f"before\tafter\n{rows(30)}Before \tAFTER\n{rows(30)}")
-    assert len(corpus.pairs) == 60 and corpus.lines == {"repeated header": [32]}
+    assert len(corpus.pairs) == 60 and corpus.lines["repeated header"] == [32]
 
 
 def test_the_summary_shows_the_columns_and_a_first_pair_safely(read):

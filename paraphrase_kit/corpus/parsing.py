@@ -5,13 +5,8 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import json
-import multiprocessing
-import multiprocessing.util
-import os
 import re
-import signal
 import sqlite3
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -23,9 +18,7 @@ from data import Sentence, from_spacy
 from paraphrase_kit.corpus import downloads
 from paraphrase_kit.files import UserError, cache_folder, progress
 
-CHUNK = 4000  # sentences that are parsed, and then saved, together
-BATCH = 250  # sentences that a process takes at a time
-MAX_PROCESSES = 4
+CHUNK = 500  # sentences that are parsed, and then saved, together
 UNUSED = ["tagger", "attribute_ruler", "lemmatizer", "ner", "senter"]
 
 
@@ -51,36 +44,16 @@ def cure(parser: str) -> str:
     return "--parser takes an installed pipeline, or a pipeline's folder. If the folder has moved, name its new place."
 
 
-def analyse(texts: Sequence[str], parser: str, trees: bool, processes: int = 1) -> list[Sentence]:
+def analyse(texts: Sequence[str], parser: str, trees: bool) -> list[Sentence]:
     """Run spaCy, without the cache."""
     nlp = pipeline(parser)
     if not trees:
         return [Sentence([token.text for token in doc]) for doc in map(nlp.make_doc, texts)]
-    stream = nlp.pipe(texts, batch_size=BATCH, n_process=processes)
-    multiprocessing.util.register_after_fork(stream, end_with_parent)  # for as long as the stream lives
-    docs = list(stream)
+    docs = list(nlp.pipe(texts))  # in one process: handing docs between several costs more than parsing them
     if not all(doc.has_annotation("DEP") for doc in docs):
         raise UserError(f"--parser {parser} gives no dependency trees. "
                         "Name a pipeline with a parser, or use --model rnn.")
     return [from_spacy(doc) for doc in docs]
-
-
-def usable_processes() -> int:
-    """Several only where they start by fork. Others run the caller's script again, unless it has a `__main__` guard."""
-    method = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
-    if method != "fork" or multiprocessing.current_process().daemon or not hasattr(os, "sched_getaffinity"):
-        return 1
-    return min(len(os.sched_getaffinity(0)), MAX_PROCESSES)
-
-
-def end_with_parent(_: object) -> None:
-    """spaCy's processes would wait for ever for a parent that was killed, and hold its memory and its run's lock."""
-    def watch() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C prints no traceback from each
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def cache_path(parser: str, trees: bool) -> Path:
@@ -130,8 +103,7 @@ def analyse_into(db: sqlite3.Connection, texts: list[str], parser: str, trees: b
     """Each text with its parse, once that is saved."""
     for start in range(0, len(texts), CHUNK):
         chunk = texts[start:start + CHUNK]
-        processes = usable_processes() if len(chunk) == CHUNK else 1  # fewer sentences don't repay their start
-        parsed = list(zip(chunk, analyse(chunk, parser, trees, processes), strict=True))
+        parsed = list(zip(chunk, analyse(chunk, parser, trees), strict=True))
         rows = [(text, json.dumps(sentence, separators=(",", ":")).encode()) for text, sentence in parsed]
         db.executemany("REPLACE INTO parses (text, parse) VALUES (?, ?)", rows)
         db.commit()
