@@ -23,6 +23,8 @@ from paraphrase_kit.generate.flags import explain_flags, generate_flags
 from paraphrase_kit.score.flags import compare_flags, evaluate_flags, score_flags
 from paraphrase_kit.settings import Settings, flag_name
 
+THREADS = {"OMP_WAIT_POLICY": "passive"}  # or torch's threads spin while they wait, and crawl beside other work
+
 
 def train_flags(p: Parser) -> None:
     p.flag("--out", "the run's folder [runs/MODEL-DATA]", type=Path, metavar="RUN")
@@ -112,7 +114,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     home = str(Path(__file__).parent.parent)
     if sys.path[0] != home:
         sys.path.insert(0, home)  # ahead of a user's own data.py or metrics.py
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or torch's threads spin, and crawl beside other work
+    for variable, value in THREADS.items():  # torch reads them as it loads
+        os.environ.setdefault(variable, value)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
