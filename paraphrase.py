@@ -33,7 +33,7 @@ MAX_LENGTH = 30  # words in a sentence
 LEAST_PAIRS = 10
 
 
-def story(model: str = "gcn", pairs: Iterable[tuple[str, str]] | None = None, epochs: int = 8,
+def story(model: str = "gcn", pairs: Iterable[tuple[str, str]] | None = None, epochs: int = 20,
           parser: str = data.PARSER) -> float:
     """Train a model, print a few of its paraphrases, and return its BLEU on sources that it hasn't seen.
 

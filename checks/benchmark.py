@@ -213,7 +213,8 @@ def metrics_part(args: argparse.Namespace) -> Result:
         their_wordnet = nltk_wordnet(Path(scratch))
         ours = seconds(lambda: metrics.score(hyps, refs, wordnet=our_wordnet))
         theirs = seconds(lambda: standard_scores(hyps, refs, their_wordnet))
-    return dict(seconds=dict(ours=ours, standard=theirs)), [Check("metrics against the standard tools", theirs / ours, 1)]
+    check = Check("metrics against the standard tools", theirs / ours, least=1)
+    return dict(seconds=dict(ours=ours, standard=theirs)), [check]
 
 
 def synthetic_corpus(path: Path, pairs: int, parser: str, cached: bool) -> None:

@@ -9,10 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import toy
 from conftest import ROOT
 
 import paraphrase
-import toy
 from labs import tasks
 
 LABS = ROOT / "labs"

@@ -42,7 +42,7 @@ TOY: dict[str, dict[str, Any]] = {"A": dict(epochs=12), "B": dict(epochs=8),
                                   "vae-iterdec3": dict(epochs=18, patience=18)}
 GIVEN = "given"  # in place of a parser's name: the sources come with their trees
 ATTACHMENT: dict[str, Any] = dict(parser=GIVEN, embedding=32, hidden=48, dropout=0.0, batch_size=32, learning_rate=1e-2,
-                                  schedule="linear", epochs=3)  # under a minute
+                                  schedule="linear", epochs=8)  # under a minute, and enough for the controls to guess
 # For --from. A few hundred pairs need small batches, and their development set is too small to stop by.
 FURTHER: dict[str, Any] = dict(batch_size=32, learning_rate=2e-3, rate_decay=1.0, schedule="linear", epochs=6,
                                evaluate_every=0, preset="", held_out_apart=True)
