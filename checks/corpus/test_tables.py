@@ -61,6 +61,8 @@ READ = {
     "Excel": (f"sep=;\r\nMy pairs;;\r\nExported;2024-05-01;\r\n;;\r\nOld;New;\r\n{A};{B};\r\n{E};{F};\r\n;;\r\n", TWO),
     "a form's answers": (f"Timestamp,Name,Your sentence,Said another way\n5/1/2024 10:00:01,Ada Lovelace,{A},{B}\n",
                          ONE),
+    "names under an unknown heading": ("source,target,by\n" + "".join(f"{A},{B},{name}\n" for name in "PQRSPQRS"),
+                                       ONE * 8),
     "notes": (f"source,target,notes\n{A},{B},Check this one again.\n{E},{F},\n", TWO),
     "a space after the comma": (f"{A}, {B}\n{E}, {F}\n", TWO),
     "synonyms": ("big\tlarge\nsmall\tlittle\n", [("big", "large"), ("small", "little")]),
@@ -133,7 +135,7 @@ def rows(count, *extra):
     "source\ttarget\tlabel\n" + rows(1000, "") + rows(300, "0"),
     "source\ttarget\tchecked\n" + rows(1000, "") + rows(300, "0"),
     rows(1000, "") + rows(300, "0"),
-    rows(1000, "same") + rows(300, "different"),
+    rows(1000, "alike") + rows(300, "unlike"),
     jsonl(*[dict(source=A, target=B)] * 1000, dict(source=C, target=D, label=0)),
 ], ids=["named", "unknown name", "no header", "words", "JSON"])
 def test_a_label_that_shows_only_far_down_is_not_passed_over(read, content):

@@ -86,6 +86,9 @@ REFERENCE = re.compile("ref(erence)?s?")  # beside `candidate` it is the source,
 LABEL = re.compile("(is)?(duplicate|paraphrase|same|similar|equivalent|match|correct|valid|good|ok|keep)|"
                    "(noisy|gold|binary|human)?labels?|quality|gold|class|target|y")  # 1 means keep
 VERDICT = re.compile(".*(label|score|rating|similar|related|judg|verdict|entail|quality|duplicate|confidence).*")
+VERDICT_WORD = re.compile("(not?n?a?|un|in|dis)?(paraphrase|duplicate|entailment|equivalent|same|similar|related|"
+                          "correct|valid|match)|neutral|contradiction|different|good|bad|pos(itive)?|neg(ative)?|"
+                          "accept(ed)?|reject(ed)?")
 IDS = ("id", "testid", "index")  # as Quora's files without labels have them
 ASIDE = re.compile("|unnamed0|.*(id|idx|index|len|length|count|words|tokens|chars)[12ab]?|no|nr|num|number|row|line|"
                    "year|date|time|timestamp|version|split|fold|set|.*lang(uage)?|locale|source|origin|dataset|corpus|"
@@ -154,10 +157,13 @@ class Column:
         cells = filled(self.cells)
         if self.holds_numbers():  # greater ones are ids, years or counts
             return share(abs(number(cell) or 0) <= 100 for cell in cells) > 0.9 and not self.counts_rows()
-        kinds = {cell.strip().lower() for cell in self.cells}
+        kinds = {plain(cell) or cell.strip() for cell in self.cells}
+        if any(map(VERDICT_WORD.fullmatch, kinds)):
+            return len(kinds) <= 5
         if kinds <= {"train", "dev", "val", "validation", "test"}:
             return False
-        return 2 <= len(kinds) <= 5 or share(map(RATIO.fullmatch, cells)) > 0.5
+        is_few = 2 <= len(kinds) <= 3 and len(kinds) < len(self.cells)
+        return is_few or share(map(RATIO.fullmatch, cells)) > 0.5
 
 
 # Which column is what
