@@ -14,7 +14,8 @@ from paraphrase_kit.generate.spelling import Writer, in_full
 
 ARTICLES = {"a", "an", "the"}
 NEGATIONS = {"not", "no", "never", "without", "nothing", "nobody", "none", "neither", "nor", "nowhere"}
-PERSONS = {"me", "my", "we", "us", "our", "you", "your", "he", "him", "his", "she", "her", "they", "them", "their"}
+PERSONS = {"me", "my", "we", "us", "our", "you", "your", "one", "he", "him", "his", "she", "her", "they", "them",
+           "their"}  # not `I`, since `how do I` may become `what is the best way to`
 ASKING = {"who", "whom", "whose", "when", "where", "why", "how"}  # `what` and `which` can ask the same as any of them
 QUESTION_WORDS = ASKING | {"what", "which"}
 MOODS = dict(can="can", could="can", will="will", would="will", should="should", do="do")
@@ -39,7 +40,7 @@ def reasons(writer: Writer, output: Words, text: str, evidence: Evidence | None)
     yield "words", change(without(list((least - Counter(output)).elements()), common), [])
     yield "doubled", doubled(old, new, common)
     yield "question", other_question(old, new)
-    yield "person", change(among(old, PERSONS), among(new, PERSONS))  # not `I`, which `the best way to` may replace
+    yield "person", change(among(old, PERSONS), among(new, PERSONS))
     yield "agreement", disagreement(without(old, ARTICLES), without(new, ARTICLES))
     if evidence:
         for edit in evidence.between(source, output):
@@ -95,7 +96,7 @@ def other_question(old: Words, new: Words) -> str:
     new_kind, new_asks = kind(new)
     if old_kind != new_kind:
         return f"made {new_kind} of {old_kind}"
-    if old_kind == "a statement":
+    if len(among(old, QUESTION_WORDS)) != len(among(new, QUESTION_WORDS)):
         return change(among(old, QUESTION_WORDS), among(new, QUESTION_WORDS))
     return change(old_asks, new_asks) if old_asks and new_asks else ""
 

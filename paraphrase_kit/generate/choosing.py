@@ -18,7 +18,9 @@ from paraphrase_kit.models.system import MAX_TOKENS, Output, System
 
 ROUNDS = 4    # of an unchecked search, each three times as wide as the last, to find enough different sentences
 WIDTH = 100   # of the search among the words that the checks allow
-FORCED = 100  # a candidate that is this many times less likely than the best of its search is no answer of the model's
+# A checked candidate's merit is its log p plus the log of each edit's rate. So a rare edit needs a confident model.
+MOST_DOUBT = 10.0   # how far that may fall below the best log p of the search. No answer is better than a forced one
+BLIND_RATE = 0.002  # what any change counts as, in a run without evidence
 
 
 class Paraphrase(NamedTuple):
@@ -69,21 +71,24 @@ class Shortlist:
                 break  # the first draws count, not the best
             drafts = self.writer.drafts(output)
             text = drafts[-1]
-            reasons = self.reasons(output.tokens, text, shortfall=best - output.score * length)
-            check, reason = next(((check, reason) for check, reason in reasons if reason), (None, None))
-            if check is None:
-                score = output.score + self.log_rate(output.tokens) / length
+            faults = (Answer([], check, reason, text) for check, reason in self.reasons(output.tokens, text) if reason)
+            refusal = next(faults, None)
+            score = output.score
+            if not refusal and self.options.faithful:
+                score += self.log_rate(output.tokens) / length
+                if score * length < best - MOST_DOUBT:
+                    refusal = Answer([], "unlikely", "has too little support from the model and its pairs", text)
+            if not refusal:
                 self.found.setdefault(wording(text), Paraphrase(text, score, drafts, output.tokens))
-            elif self.refusal.refused is None or (self.refusal.refused == "same" and check != "same"):
-                self.refusal = Answer([], check, reason, text)
+            elif self.refusal.refused is None or (self.refusal.refused == "same" and refusal.refused != "same"):
+                self.refusal = refusal
 
     def log_rate(self, words: list[str]) -> float:
-        """What a checked answer adds to its log p: the commoner its edits are, the safer it is."""
-        if not (self.options.faithful and self.evidence):
-            return 0
+        if not self.evidence:
+            return 0 if words == self.source.words else math.log(BLIND_RATE)
         return sum(math.log(self.evidence.rates[edit]) for edit in self.evidence.between(self.source.words, words))
 
-    def reasons(self, words: list[str], text: str, shortfall: float) -> Iterator[tuple[str, str]]:
+    def reasons(self, words: list[str], text: str) -> Iterator[tuple[str, str]]:
         """The checks that were asked for, as `checks.reasons` gives them."""
         if self.options.novel and self.gist(words) == self.gist(self.source.words):
             yield "same", "only repeats the input"
@@ -93,8 +98,6 @@ class Shortlist:
         if len(words) >= self.max_length:
             yield "length", f"was cut off at {self.max_length} tokens"
         yield from checks.reasons(self.writer, words, text, self.evidence)
-        if shortfall > math.log(FORCED):
-            yield "unlikely", "is far less likely than the model's best"
 
     def gist(self, words: list[str]) -> str:
         """Case and punctuation make no new sentence. Under the checks, nor does an article or a contraction."""
