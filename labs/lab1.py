@@ -6,19 +6,15 @@
 Shapes: B sentences, J source words (padding included), H size of the decoder's state, D size of a word's vector.
 """
 
-import json
 import os
 import sys
-import time
-from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 sys.path.insert(0, os.getcwd())  # the project's folder, wherever this file is
 
-import paraphrase
+from labs.experiments import attention as experiment
 
 # Warm-ups
 
@@ -64,7 +60,7 @@ class Multiplicative(nn.Module):
     """Paper B's attention, scaled."""
 
     def __init__(self, H: int, D: int) -> None:
-        """Make its one parameter, W (H, D). Start it as Additive starts its own."""
+        """Make its one parameter, W (H, D). Small random values, as in Additive, train well."""
         super().__init__()
         raise NotImplementedError
 
@@ -84,32 +80,5 @@ class Average(nn.Module):
         raise NotImplementedError
 
 
-# The experiment. It is written for you.
-
-SETTINGS: dict[str, Any] = dict(model="rnn", hidden=32, embedding=32, batch_size=32, learning_rate=0.01, dropout=0.0,
-                                epochs=4)
-SENTENCE = "The teacher bought the big piano after lunch."
-
-
-def main() -> None:
-    attentions = [Additive, Multiplicative, Average]
-    for attention in attentions:  # a part that isn't written yet stops here, and not after a training
-        attention(2, 4)(torch.randn(1, 2), torch.randn(1, 3, 4), torch.tensor([[True, True, False]]))
-    entropy(torch.ones(1, 1))
-
-    folder = Path("runs", time.strftime("lab1-%m%d-%H%M%S"))
-    rows = []
-    for attention in attentions:
-        name = attention.__name__
-        model = paraphrase.fit("toy", out=folder / name, parts={"attention": attention}, **SETTINGS)
-        bleu = json.loads((folder / name / "scores.json").read_text("utf-8"))["model"]["bleu"]
-        alpha = model.trace(SENTENCE).attention[-1]  # a row for each word written
-        rows.append(f"{name:15}{bleu:6.1f}{entropy(alpha).mean():9.2f}  {model.generate([SENTENCE])[0][0]}")
-        (folder / f"{name}.html").write_text(model.explain(SENTENCE), "utf-8")
-
-    print(f"\n{'attention':15}{'BLEU':>6}{'entropy':>9}  {SENTENCE}", *rows, sep="\n")
-    print(f"The pairs are synthetic. The pictures are the .html files in {folder}")
-
-
 if __name__ == "__main__":
-    main()
+    experiment.main(sys.modules[__name__])

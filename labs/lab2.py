@@ -7,21 +7,15 @@ Shapes: B sentences, J words (padding included), D size of a word's vector, L la
 A[b, u, v] is 1 where word u is the head of word v, and labels[b, v] is the label of that arc.
 """
 
-import json
 import os
 import sys
-import time
-from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 sys.path.insert(0, os.getcwd())  # the project's folder, wherever this file is
 
-import paraphrase
-import toy
-from parsing import Sentence
+from labs.experiments import trees as experiment
 
 # Warm-ups
 
@@ -94,45 +88,5 @@ class GatedGCN(nn.Module):
         raise NotImplementedError
 
 
-# The experiment. It is written for you.
-
-RUNS: dict[str, dict[str, Any]] = {
-    "rnn": dict(model="rnn"),
-    "GatedGCN": dict(model="gcn", parts={"gcn": GatedGCN}),
-    "shuffled": dict(model="gcn", parts={"gcn": GatedGCN}, edges="shuffled"),
-}
-TOKENS = ["The", "cook", "said", "the", "pilot", "thanked", "the", "nurse", "near", "the", "bank", "."]
-TREES = {  # each token's head
-    "the cook speaks, and the thanking is near the bank": [1, 2, 2, 4, 5, 2, 7, 5, 5, 10, 8, 2],
-    "the cook speaks, and the nurse is near the bank": [1, 2, 2, 4, 5, 2, 7, 5, 7, 10, 8, 2],
-    "the pilot speaks, and the thanking is near the bank": [1, 5, 2, 4, 2, 2, 7, 5, 5, 10, 8, 2],
-    "the pilot speaks, and the nurse is near the bank": [1, 5, 2, 4, 2, 2, 7, 5, 7, 10, 8, 2],
-}
-
-
-def main() -> None:
-    # A part that isn't written yet stops here, and not after a training.
-    GatedGCN(4, 2)(torch.randn(1, 2, 4), torch.tensor([[[0.0, 1.0], [0.0, 0.0]]]), torch.tensor([[0, 1]]))
-
-    folder = Path("runs", time.strftime("lab2-%m%d-%H%M%S"))
-    models = {}
-    for name, flags in RUNS.items():
-        models[name] = paraphrase.fit("attachment", out=folder / name, hidden=32, **flags)
-
-    print(f"\n{'run':10}{'exactly right':>14}")
-    for name in RUNS:
-        scores = json.loads((folder / name / "scores.json").read_text("utf-8"))
-        print(f"{name:10}{scores['exact']:13.1f}%")
-
-    print("\n" + " ".join(TOKENS))
-    for number, (reading, heads) in enumerate(TREES.items(), 1):
-        sentence = Sentence(TOKENS, heads, toy.LABELS)
-        print(f"Tree {number}: {reading}")
-        for name, model in models.items():
-            print(f"  {name:10}{model.generate([sentence])[0][0]}")
-        (folder / f"tree{number}.html").write_text(models["GatedGCN"].explain(sentence), "utf-8")
-    print(f"\nThe pairs are synthetic. The pictures are the .html files in {folder}")
-
-
 if __name__ == "__main__":
-    main()
+    experiment.main(sys.modules[__name__])

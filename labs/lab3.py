@@ -1,16 +1,20 @@
 """Lab 3: BLEU and ROUGE-L. The handout is labs/lab3.md. In the project's folder:
 
     python labs/grade.py labs/lab3.py    checks your answers
+    python labs/lab3.py                  trains a small model, and scores it with them
     python labs/lab3.py runs/quick       scores a finished run with them
 
 A sentence is a list of tokens. `hyps` has a system's sentences, and `refs[i]` all the references of `hyps[i]`.
 """
 
-import json
 import math  # noqa: F401 (for your answers)
+import os
 import sys
 from collections import Counter
-from pathlib import Path
+
+sys.path.insert(0, os.getcwd())  # the project's folder, wherever this file is
+
+from labs.experiments import scoring as experiment
 
 Tokens = list[str]
 
@@ -52,49 +56,17 @@ def bleu(hyps: list[Tokens], refs: list[list[Tokens]]) -> float:
 
 
 def lcs_length(a: Tokens, b: Tokens) -> int:
-    """The length of the longest common subsequence: tokens that both have in the same order, with gaps allowed."""
+    """The length of the longest common subsequence: tokens that both have in the same order, with gaps allowed.
+
+    The grader goes up to two sentences of 100 tokens.
+    """
     raise NotImplementedError
 
 
 def rouge_l(hyp: Tokens, ref: Tokens) -> float:
-    """The F1 of the longest common subsequence, from 0 to 100. Either sentence may be empty."""
+    """The F1 of the longest common subsequence, from 0 to 100. It is 0 if either sentence is empty."""
     raise NotImplementedError
 
 
-# The experiment. It is written for you.
-
-def read(path: Path) -> list[Tokens]:
-    return [line.split() for line in path.read_text("utf-8").removesuffix("\n").split("\n")]
-
-
-def main(run: Path) -> None:
-    if not (run / "scores.json").exists():
-        sys.exit(f"{run} is no finished run. The handout has the command that trains one.")
-    sources, outputs, references = read(run / "test.src"), read(run / "test.out"), read(run / "test.ref")
-    systems = {
-        "the model": outputs,
-        "its first halves": [tokens[:len(tokens) // 2] for tokens in outputs],
-        "its halves swapped": [tokens[len(tokens) // 2:] + tokens[:len(tokens) // 2] for tokens in outputs],
-        "copying": sources,
-        "the references": references,
-    }
-    refs = [[tokens] for tokens in references]
-    bleus, self_bleus = {}, {}
-    print(f"{'system':20}{'BLEU':>8}{'brevity':>9}{'ROUGE-L':>9}{'self-BLEU':>11}{'iBLEU':>8}")
-    for name, hyps in systems.items():
-        bleus[name] = bleu(hyps, refs)
-        self_bleus[name] = bleu(hyps, [[tokens] for tokens in sources])
-        ibleu = 0.8 * bleus[name] - 0.2 * self_bleus[name]
-        rouge = sum(map(rouge_l, hyps, references)) / len(hyps)
-        brevity = brevity_penalty(hyps, refs)
-        print(f"{name:20}{bleus[name]:8.2f}{brevity:9.2f}{rouge:9.2f}{self_bleus[name]:11.2f}{ibleu:8.2f}")
-
-    recorded = json.loads((run / "scores.json").read_text("utf-8"))["model"]
-    print(f"\nThe project gave the model BLEU {recorded['bleu']:.2f} and ROUGE-L {recorded['rougeL']:.2f}.")
-    if bleus["copying"] > bleus["the model"]:
-        weight = break_even(bleus["the model"], self_bleus["the model"], bleus["copying"])
-        print(f"With a weight above {weight:.2f} in place of 0.8, iBLEU would prefer copying too.")
-
-
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "runs/quick"))
+    experiment.main(sys.modules[__name__], *sys.argv[1:2])

@@ -8,30 +8,22 @@ Shapes: B sentences, V words in the vocabulary.
 
 import os
 import sys
-import time
-from collections.abc import Callable, Sequence
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-import torch
+import torch  # noqa: F401 (for your answers)
 from torch import Tensor
 
 sys.path.insert(0, os.getcwd())  # the project's folder, wherever this file is
 
-import metrics
-import paraphrase
-import toy
-from data import BOS, EOS, PAD, Batch, Dataset, Examples  # noqa: F401 (BOS is for your answers)
-from generation import Paraphraser
-from parsing import Sentence
-from redecode import ReDecode, flatten
+from data import BOS, EOS, PAD, Batch  # noqa: F401 (for your answers)
+from labs.experiments import leak as experiment
+from redecode import ReDecode
 
 Tokens = list[str]
 Pair = tuple[Tokens, Tokens]                   # a source and its reference
 System = Callable[[list[Pair]], list[Tokens]]  # writes one output for each pair
-State = Sequence[Tensor]                       # the model's own business: pass it on, and don't look inside
+State = Any                                    # the model's own business: pass it on, and don't look inside
 # step(state, the previous words (B,)) gives the next word's log-probabilities (B, V), the attention, and the next state
 Step = Callable[[State, Tensor], tuple[Tensor, Tensor, State]]
 
@@ -75,71 +67,5 @@ def dependence(system: System, pairs: list[Pair]) -> float:
     raise NotImplementedError
 
 
-# The experiment. It is written for you. One of these two ways to start decoder 2 leaks the reference.
-
-def start_a(model: ReDecode, batch: Batch) -> State:
-    x = model.embed(batch.source.words)
-    z = model.latent(batch.source, x, sample=False)
-    memories, state = model.encode(batch.source, x)
-    features, _, _ = model.decoders[0](model.embed(batch.previous), z, memories, state)
-    p = model.decoders[0].output(features).softmax(-1)
-    draft = model.readers[0].project(p), batch.target != PAD
-    return flatten(z, *model.hand_over(model.readers[0], draft, batch.source, (memories, state)))
-
-
-def start_b(model: ReDecode, batch: Batch) -> State:
-    x = model.embed(batch.source.words)
-    z = model.latent(batch.source, x, sample=False)
-    memories, state = model.encode(batch.source, x)
-    draft, _ = model.free_draft(0, z, memories, state)
-    return flatten(z, *model.hand_over(model.readers[0], draft, batch.source, (memories, state)))
-
-
-SETTINGS: dict[str, Any] = dict(model="vae-iterdec2", draft_gradient=True, embedding=32, hidden=64, latent=8, layers=1,
-                                dropout=0.0, batch_size=32, learning_rate=0.01, epochs=8, schedule="linear")
-
-
-@torch.no_grad()
-def write(paraphraser: Paraphraser, start: Callable[[ReDecode, Batch], State], pairs: list[Pair]) -> list[Tokens]:
-    examples = Examples((Sentence(source), reference) for source, reference in pairs)
-    batch = Dataset(examples, paraphraser.vocabulary).batch(np.arange(len(pairs)))
-    assert isinstance(paraphraser.model, ReDecode)
-    state = start(paraphraser.model, batch)
-    sentences = greedy(paraphraser.model.step, state, len(pairs), paraphraser.settings.max_length)
-    return [paraphraser.vocabulary.decode(words, []) for words in sentences]
-
-
-def unrelated_pairs() -> list[tuple[str, str]]:
-    """Each source gets another sentence's paraphrase, so no honest system can score well."""
-    sources, targets = zip(*toy.pairs(), strict=True)
-    return list(zip(sources[1:], targets[:-1], strict=True))
-
-
-def main() -> None:
-    # A task that isn't written yet stops here, and not after the training.
-    greedy(lambda state, word: (torch.eye(5)[[EOS]], torch.ones(1, 1), state), [], 1, 1)
-    dependence(lambda pairs: [source for source, _ in pairs], [(["a"], ["b"]), (["c"], ["d"])])
-
-    run = Path("runs", time.strftime("lab5-%m%d-%H%M%S"))
-    paraphraser = paraphrase.fit(unrelated_pairs(), out=run, device="cpu", **SETTINGS)
-    sources = [line.split() for line in (run / "test.src").read_text("utf-8").splitlines()]
-    references = [line.split() for line in (run / "test.ref").read_text("utf-8").splitlines()]
-    pairs = list(zip(sources, references, strict=True))
-
-    print("\nA DIAGNOSTIC, on synthetic pairs: one of these systems reads the reference, so its score is no result.")
-    print(f"Source:          {' '.join(sources[0])}")
-    print(f"Reference:       {' '.join(references[0])}")
-    print(f"Swapped, it is:  {' '.join(references[1])}")
-    for start in start_a, start_b:
-        system = partial(write, paraphraser, start)
-        outputs = system(pairs)
-        bleu = metrics.bleu(outputs, [[reference] for reference in references])
-        share = dependence(system, pairs)
-        print(f"\n{start.__name__}: BLEU {bleu:.1f}, dependence {share:.2f}" + (", LEAKED" if share > 0 else ""))
-        print(f"  it writes:     {' '.join(outputs[0])}")
-        print(f"  after a swap:  {' '.join(system(swap_references(pairs))[0])}")
-    print(f"\nThe run is in {run}")
-
-
 if __name__ == "__main__":
-    main()
+    experiment.main(sys.modules[__name__])

@@ -1,6 +1,6 @@
-"""Typical wrong answers, each as one edit of a solution. checks/test_labs.py shows that the grader refuses them all.
+"""Typical wrong answers, each as one edit of a solution. checks/labs shows that the grader refuses them all.
 
-They quote the solutions, so they live here and are deleted with them.
+They quote the solutions, so they live here and aren't handed out.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ class Mistake(NamedTuple):
     task: str
     right: str      # text that the solution has once
     wrong: str      # what the student writes in its place
-    complaint: str  # part of what the grader must then say
+    complaint: str  # part of the fault or the hint that the grader must then give
 
 
 MISTAKES = {
@@ -64,6 +64,7 @@ MISTAKES = {
     ],
     4: [
         Mistake("sampled_kl", "q.sample([draws])", "p.sample([draws, len(mean)])", "should be"),
+        Mistake("sampled_kl", "q.sample([draws])", "q.sample([10_000])", "exactly `draws`"),
         Mistake("active_units", "means.var(0)", "means.std(0)", "should be"),
         Mistake("draw", "mean + (log_variance / 2).exp()", "mean + log_variance.exp()", "The variance"),
         Mistake("draw", "torch.randn_like", "torch.rand_like", "The mean"),
@@ -89,4 +90,52 @@ MISTAKES = {
         Mistake("swap_references", "pairs[1:] + pairs[:1]", "pairs[::-1]", "the next pair's"),
         Mistake("dependence", "after = system(swap_references(pairs))", "after = [ref for _, ref in pairs]", "0 of 10"),
     ],
+    6: [
+        Mistake("shift", "[first, target[:, :-1]]", "[first, target[:, 1:]]", "should be"),
+        Mistake("shift", "target[:, :1], BOS)", "target[:, :1], EOS)", "should be 2"),
+        Mistake("Attention", "e.masked_fill(~is_word, -torch.inf)", "e", "Padding gets attention"),
+        Mistake("Attention", "nn.Linear(H, 1, bias=False)", "nn.Linear(H, 1)", "exactly the layers"),
+        Mistake("Encoder", "[forwards, backwards], 1", "[backwards, forwards], 1", "forwards, then backwards"),
+        Mistake("Encoder", "[forwards, backwards], 1", "[h[:, -1]], 1", "Padding reaches the state"),
+        Mistake("Encoder", ", enforce_sorted=False", "", "sorted"),
+        Mistake("Decoder", "logits.log_softmax(1)", "logits", "End with a log_softmax"),
+        Mistake("Decoder", "torch.cat([c, y], 1)", "torch.cat([y, c], 1)", "The new state"),
+        Mistake("Seq2Seq", "log_p, s = self.decoder", "log_p, _ = self.decoder", "handing each step's state"),
+        Mistake("Seq2Seq", "s, h, words != PAD", "s, h, words >= 0", "through the attention"),
+        Mistake("Seq2Seq", "s, h, words != PAD", "s.detach(), h, words != PAD", "the gradient for"),
+        Mistake("masked_loss", "losses[target != PAD]", "(losses * (target != PAD))", "Padding counts in the mean"),
+        Mistake("masked_loss", "losses[target != PAD]", "losses[target > EOS]", "EOS is a word"),
+        Mistake("train", "        optimiser.step()", "        optimiser.zero_grad(); optimiser.step()", "The order is"),
+        Mistake("train", "parameters(), max_norm)", "parameters(), 1e9)", "clip_grad_norm_"),
+        Mistake("train", "    model.train()\n", "", "training mode"),
+        Mistake("train", "loss.item()", "loss", "list of floats"),
+        Mistake("beam_search", "in beam if hypothesis.finished]", "in beam if False]", "A finished sentence is lost"),
+        Mistake("beam_search", "states[k]", "states[0]", "the state of the hypothesis"),
+        Mistake("beam_search", "words[1:-1] if", "words[1:] if", "Leave EOS out"),
+    ],
+}
+
+NO_GRADIENTS = "torch.set_grad_enabled(False)"
+# The commonest slips of all, by lab. The tests hand each in, and it must cost its own task alone, with this hint.
+SLIPS = {
+    "mask-after-softmax": (1, MISTAKES[1][0]._replace(complaint="before the softmax")),
+    "gradients-off": (1, Mistake("entropy", "return -(alpha", f"{NO_GRADIENTS}; return -(alpha",
+                                 "lasts for the whole program")),
+    "gradients-off-in-a-helper": (1, Mistake("attend", "alpha = e.", f"{NO_GRADIENTS}; alpha = e.",
+                                             "lasts for the whole program")),
+    "calls-metrics": (3, Mistake("precision", "    ours = ngrams(hyp, n)\n",
+                                 "    import metrics\n    counts = metrics.bleu_counts([hyp], [[ref]])[0]\n"
+                                 "    return 100 * counts[n - 1] / counts[n + 3]\n", "Write this one yourself")),
+    "empty-reference": (3, Mistake("rouge_l", "if common == 0:", "if not hyp or (ref and common == 0):",
+                                   "Either sentence may be empty")),
+    "closed-form": (4, Mistake("sampled_kl", "(q.log_prob(z) - p.log_prob(z)).mean(0)",
+                               "torch.distributions.kl_divergence(q, p)", "not the closed form")),
+    "padding-in-the-state": (6, Mistake("Encoder", "(words != PAD).sum(1)", "[words.shape[1]] * len(words)",
+                                        "Padding reaches the state")),
+    "padding-in-the-loss": (6, Mistake("masked_loss", "losses[target != PAD]", "losses", "Padding reaches the loss")),
+    "shifted-left": (6, Mistake("shift", "[first, target[:, :-1]]", "[target[:, 1:], first]", "one step late")),
+    "not-shifted": (6, Mistake("Seq2Seq", "shift(target).unbind", "target.unbind", "one step late")),
+    "never-cleared": (6, Mistake("train", "        optimiser.zero_grad()\n", "", "Gradients are never cleared")),
+    "finished-sentences-grow": (6, Mistake("beam_search", "return self.words[-1] == EOS", "return False",
+                                           "A finished sentence grows")),
 }

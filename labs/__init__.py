@@ -1,0 +1,1 @@
+"""The course: handouts, starters, experiments and the grader. docs/labs.md is its manual."""

@@ -1,0 +1,1 @@
+"""What each lab runs with a student's answers. `main` takes them as a module."""
