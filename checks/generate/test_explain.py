@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 import pytest
 import torch
 
-import figures
 import paraphrase
 from data import Sentence
+from paraphrase_kit.generate import page
 
 SENTENCE = "The teacher bought Zork after lunch."
 MODELS = [["rnn"], ["gcn"], ["gcn", "--preset", "best"], ["vae-s"], ["vae-iterdec3"]]
@@ -30,7 +30,7 @@ def random_tree(J, rng):
 def test_a_trace_is_of_the_sentence_that_generate_writes(trained, flags):
     model = paraphrase.load(trained(*flags))
     trace = model.trace(SENTENCE)
-    (found,), = model.paraphrases([SENTENCE])
+    (found,), = model.paraphrases([SENTENCE], faithful=False, novel=False)
     assert trace.text == found.text and trace.drafts[-1] == [*found.tokens, "</s>"]
     for draft, attention, p in zip(trace.drafts, trace.attention, trace.probabilities, strict=True):
         assert p.shape == (len(draft), len(trace.words)) and len(attention) == len(draft)
@@ -50,7 +50,7 @@ def test_an_earlier_decoder_took_its_likeliest_words(trained):
 @pytest.mark.parametrize("J", [1, 5, 20, 40])
 def test_each_label_lies_on_its_own_arc_and_no_two_texts_touch(J):
     source = random_tree(J, random.Random(J))
-    picture = ElementTree.fromstring(figures.tree(source, [[0.25, 0.75]] * J))
+    picture = ElementTree.fromstring(page.tree(source, [[0.25, 0.75]] * J))
     texts = [(float(text.get("x")), float(text.get("y")), text.text) for text in picture.findall("{*}text")]
     for (x1, y1, one), (x2, y2, other) in combinations(texts, 2):
         assert abs(y1 - y2) >= 12 or abs(x1 - x2) >= 7 * (len(one) + len(other)) / 2
@@ -68,7 +68,7 @@ def test_each_label_lies_on_its_own_arc_and_no_two_texts_touch(J):
 
 
 def test_a_heat_map_has_a_scale_in_its_cells_colour():
-    picture = ElementTree.fromstring(figures.heat_map(["a"], ["b", "c"], [[0.3, 0.7]]))
+    picture = ElementTree.fromstring(page.heat_map(["a"], ["b", "c"], [[0.3, 0.7]]))
     shades = [float(box.get("fill-opacity")) for box in picture.findall("{*}rect")[1:]]
     assert shades == [tenths / 10 for tenths in range(11)] + [0.3, 0.7]
     assert {"0", "1"} <= {text.text for text in picture.findall("{*}text")}
@@ -88,28 +88,21 @@ def test_the_page_gives_each_words_probability_and_runners_up(trained):
 def test_only_paper_b_shows_draws_of_z_and_they_are_the_same_each_time(trained):
     model = paraphrase.load(trained("vae-var"))
     before = torch.get_rng_state()
-    page = model.explain(SENTENCE)
-    assert page == model.explain(SENTENCE) and torch.equal(before, torch.get_rng_state())
-    assert sum(map(int, re.findall(r"<li>(\d) of 8", page))) == 8
+    html = model.explain(SENTENCE)
+    assert html == model.explain(SENTENCE) and torch.equal(before, torch.get_rng_state())
+    assert sum(map(int, re.findall(r"<li>(\d) of 8", html))) == 8
     assert "draws of z" not in paraphrase.load(trained("gcn")).explain(SENTENCE)
 
 
 def test_text_stays_text_wherever_it_stands():
     tag = '<b x="&">'
     source = Sentence([tag, tag], [1, 1], [tag, tag])
-    page = figures.explanation(tag, tag, tag, source, [[[0, 1], [0, 1]]], [[tag, "</s>"]], [[[1, 0], [0, 1]]],
+    html = page.explanation(tag, tag, tag, source, [[[0, 1], [0, 1]]], [[tag, "</s>"]], [[[1, 0], [0, 1]]],
                                choices=[[[(tag, 0.5), (tag, 0.5)]] * 2], draws=[[tag, tag]])
-    assert "<b x" not in page and "&lt;b x=&quot;&amp;&quot;&gt;" in page
+    assert "<b x" not in html and "&lt;b x=&quot;&amp;&quot;&gt;" in html
 
 
 def test_a_tree_is_drawn_for_a_layer_without_gates():
     source = Sentence(["a", "b"], [1, 1], ["det", "ROOT"])
-    page = figures.explanation("gcn", "a b", "a", source, [], [["a"]], [[[1, 0]]])
-    assert page.count("<svg") == 2 and ">det<" in page and "↓" not in page
-
-
-def test_dots_mark_each_value_and_each_mean():
-    picture = ElementTree.fromstring(figures.chart([figures.dots("BLEU", {"a": [20, 24], "<b>": [22], "none": []})]))
-    low, high, middle = (float(dot.get("cx")) for dot in picture.findall(".//{*}circle"))
-    means = [float(bar.get("d")[1:].split()[0]) for bar in picture.findall(".//{*}path[@stroke='black']")]
-    assert means == [middle, middle] and middle == (low + high) / 2
+    html = page.explanation("gcn", "a b", "a", source, [], [["a"]], [[[1, 0]]])
+    assert html.count("<svg") == 2 and ">det<" in html and "↓" not in html

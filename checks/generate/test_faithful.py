@@ -1,91 +1,100 @@
-"""`generate --faithful` gives a paraphrase that passes the checks, or none. All the sentences are synthetic."""
+"""`generate` gives a paraphrase that passes the checks, or none and the reason. All the sentences are synthetic."""
 
+import csv
+import io
 import json
+import shutil
 
 import pytest
-import torch
+from measure import held_out, measure, toy_meaning
 
 import paraphrase
-import text
-from data import UNK
-from generation import Output
-from paraphrase_kit.settings import MODELS
-from paraphrase_kit.models.search import Search, search
-from test_all import bigram_model
+from data import Sentence
+from paraphrase_kit.corpus import toy
+from paraphrase_kit.corpus.evidence import END, START, Evidence, edits, framed, read_evidence, save_evidence
+from paraphrase_kit.generate.paraphraser import Paraphraser
+from paraphrase_kit.generate.reading import read
+from paraphrase_kit.models.system import Output
 
-
-@pytest.mark.parametrize("source, output", [
-    ("how do i reset my password ?", "how can i reset my password ?"),
-    ("how does one learn chess", "how can one learn chess"),
-    ("can i fly from oslo to rome ?", "could i fly from oslo to rome ?"),
-    ("which laptop is best for students ?", "what is the best laptop for students ?"),
-    ("what are the best films ?", "what are some of the best films ?"),
-    ("what does error 0x80070005 mean ?", "what is the meaning of error 0x80070005 ?"),
-    ("what 's the difference between tea and green tea ?", "what is the difference between green tea and tea ?"),
-    ("if it rains , what do i do ?", "what should i do if it rains ?"),
-    ("why has n't my parcel come ?", "why has my parcel not come ?"),
-    ("is there a fee ?", "is there any fee ?"),
-    ("i think that the shop is shut .", "i think the shop is shut ."),
-])
-def test_another_wording_of_the_same_passes_either_way(source, output):
-    assert text.fault(source.split(), output.split()) is None
-    assert text.fault(output.split(), source.split()) is None
-
-
-@pytest.mark.parametrize("source, output, check", [
-    ("what 's a cat ?", "what is the cat ?", "same"),
-    ("i lost my debit card .", "how do i lost my debit card ?", "question"),
-    ("i lost my card", "did i lost my card", "question"),
-    ("how can i not gain weight ?", "how can i gain weight ?", "negation"),
-    ("why do n't cats like dogs who bark ?", "why do cats like dogs who do n't bark ?", "negation"),
-    ("how do i reset my password ?", "how can i reset your password ?", "person"),
-    ("how do i cook ?", "how do you cook ?", "person"),
-    ("how do i fly from oslo to rome ?", "how can i fly from rome to oslo ?", "direction"),
-    ("what is the best laptop under $ 900 ?", "which is the best laptop under 60k inr ?", "words"),
-    ("what does error 0x80070005 mean ?", "what does error error 0x80070005 mean ?", "words"),
-    ("how do i install windows ?", "how can i install window ?", "words"),
-    ("why do cats sleep ?", "how do cats sleep ?", "words"),
-    ("why was it shut ?", "why is it shut ?", "words"),
-    ("what is the meaning of life ?", "what is the mean of life ?", "words"),
-    ("why do dogs chase cats ?", "why do cats chase dogs ?", "order"),
-    ("how will it end exactly ?", "how exactly will it end exactly ?", "grammar"),
-    ("can i swim ?", "should i swim ?", "grammar"),
-    ("what are the best films ?", "what is the best films ?", "grammar"),
-    ("how do i get vitamin a ?", "how can i get vitamin ?", "grammar"),
-    ("what is rome famous for ?", "what is rome famous ?", "grammar"),
-    ("why wo n't it start ?", "why exactly will n't it start ?", "negation"),
-])
-def test_each_check_refuses_its_kind_of_slip(source, output, check):
-    assert text.fault(source.split(), output.split()) == check
-
-
-def test_a_search_writes_each_group_of_words_as_often_as_its_quota():
-    _, step = bigram_model(0)
-    found, = search(step, [torch.ones(1, 1)], 9, Search(8, banned=(UNK,), quotas=(((4,), 2), ((5, 6), 1))))
-    assert len(found) == 6  # three places for one of two words
-    assert all(sorted(hypothesis.words) in ([4, 4, 5], [4, 4, 6]) for hypothesis in found)
+THINGS = [a + b for a in "bcdfghklmnprst" for b in ("ax", "ex", "ix", "ox", "ux", "az", "ez", "iz")]
+SMALL = dict(hidden=24, embedding=24, batch_size=16, learning_rate=0.02, epochs=5, schedule="linear", dropout=0.0)
 
 
 @pytest.fixture
 def offering(trained):
-    """A model whose search finds these candidates, whatever it is asked."""
+    """A model without evidence, whose search finds these candidates whatever it is asked."""
     def load(*candidates):
-        model = paraphrase.load(trained("rnn"))
-        found = [Output([tokens.split()], [], -rank) for rank, tokens in enumerate(candidates)]
-        model.decode = lambda sources, *_, **options: [found for _ in sources]
-        return model
+        system = paraphrase.load(trained("rnn")).system
+        found = [Output([tokens.split()], [], -rank / 10) for rank, tokens in enumerate(candidates)]
+        system.decode = lambda sources, *_, **options: [found for _ in sources]
+        return Paraphraser(system)
     return load
 
 
-def test_the_best_candidate_that_passes_is_the_answer(offering):
-    model = offering("how do i pay $ 900 ?", "how can i pay 60k inr ?", "how can i pay $ 900 ?")
-    assert model.generate(["How do I pay $900?", "I paid $900."], faithful=True) == [["How can I pay $900?"], []]
+# The guards
+
+@pytest.mark.parametrize("source, output, check, reason", [
+    ("What's a cat?", "what is the cat ?", "same", "only repeats the input"),
+    ("Track order {order_id}", "track {order_id} {order_id}", "placeholder", 'added "{order_id}"'),
+    ("Is Tom &amp; Jerry good?", "is tom &amp jerry good ?", "placeholder", 'lost "&amp;"'),
+    ("Wash a **wool** coat.", "wash a * wool coat .", "placeholder", 'lost "**wool**"'),
+    ("Is it under $900?", "is it under $ 60k ?", "number", 'put "60k" for "900"'),
+    ("Book my taxi from Tromso to Bergen.", "book my taxi to taxi .", "name", 'lost "Tromso Bergen"'),
+    ("How can I not gain weight?", "how can i gain weight ?", "negation", 'lost "not"'),
+    ("Why do cats purr?", "why do n't cats purr ?", "negation", 'added "not"'),
+    ("Why do cats purr?", "why do cats purr purr ?", "doubled", 'doubled "purr"'),
+    ("Why do cats purr?", "why do do cats purr ?", "doubled", 'doubled "do"'),
+    ("I lost my card.", "how do i lost my card ?", "question", "made an open question of a statement"),
+    ("i lost my card", "did i lost my card", "question", "made a yes-or-no question of a statement"),
+    ("Is it shut?", "why is it shut ?", "question", "made an open question of a yes-or-no question"),
+    ("Why do cats sleep?", "how do cats sleep ?", "question", 'put "how" for "why"'),
+    ("Can I swim?", "should i swim ?", "question", 'put "should" for "can"'),
+    ("Il pleut.", "il pleut donc ?", "question", "made a question of a statement"),
+    ("How do I reset my password?", "how do i reset your password ?", "person", 'put "your" for "my"'),
+    ("How can I cook?", "how can one cook ?", "person", 'added "one"'),
+    ("What are the best films?", "which is the best films ?", "agreement", 'put "which is" for "what are"'),
+    ("Which are the big cities?", "which are the big city ?", "agreement", 'put "city" for "cities"'),
+    ("Why do men cheat?", "why men cheat ?", "agreement", 'lost "do"'),
+    ("What comes after 2?", "what comes after 2" + " ," * 26, "length", "was cut off at 30 tokens")])
+def test_a_guard_holds_even_against_the_evidence(offering, source, output, check, reason):
+    model = offering(output)
+    common = frozenset([START, END, "do"])
+    line, = read([source], model.settings)
+    made = edits(framed(line.source.words), framed(output.split()), common)
+    model.evidence = Evidence(common, dict.fromkeys(made, 1))
+    answer, = model.answers([source])
+    assert (answer.paraphrases, answer.refused, answer.reason) == ([], check, reason)
 
 
-def test_several_sentences_are_all_kept_or_there_is_no_answer(offering):
+@pytest.mark.parametrize("source, output, reason", [
+    ("How do I pay $900?", "how can i pay $ 900 ?", None),
+    ("Which is the best film?", "what is the best film ?", None),
+    ("I lost my debit card.", "i lost my card .", 'lost "debit"'),
+    ("Why do dogs chase cats?", "why do cats chase dogs ?", "moved words"),
+    ("Why do dogs bark?", "why do big dogs bark ?", 'added "big"')])
+def test_without_evidence_the_content_words_stay_in_order(offering, source, output, reason):
+    answer, = offering(output).answers([source])
+    assert answer.reason == reason and bool(answer.paraphrases) == (reason is None)
+
+
+# Choosing
+
+def test_the_better_evidence_wins_and_an_answer_is_never_forced(offering):
+    model = offering("how do i pay ?", "how should i pay ?", "how can i pay ?", "how could i pay ?")
+    common = frozenset([START, END, "how", "i"])
+    rates = {}
+    for verb, rate in ("should", 0.01), ("can", 0.1), ("could", 0.0001):  # log p is -0.6, -1.2 and -1.8
+        edit, = edits(framed(["how", "do", "i"]), framed(["how", verb, "i"]), common)
+        rates[edit] = rate
+    model.evidence = Evidence(common, rates)
+    assert model.generate(["How do I pay?"], n=3) == [["How can I pay?", "How should I pay?"]]
+    assert model.generate(["How do I pay?"], novel=False) == [["How do I pay?"]]
+
+
+def test_a_sentence_without_an_answer_stays_if_another_on_its_line_has_one(offering):
     model = offering("why do cats eat ?", "what exactly is love ?")
     lines = ["What is love? Why do cats sleep?", "What is it? Why do cats sleep?"]
-    assert model.generate(lines, faithful=True) == [["What exactly is love? Why do cats sleep?"], []]
+    assert model.generate(lines) == [["What exactly is love? Why do cats sleep?"], []]
 
 
 @pytest.mark.parametrize("faithful", [True, False])
@@ -93,32 +102,123 @@ def test_a_phrase_to_keep_comes_through_as_it_is(offering, faithful):
     model = offering("how can i buy acme pro ?", "how do i buy acme pro ?", "how should i buy acme pro ?")
     line = "How should I buy Acme Pro?"
     assert model.generate([line], faithful=faithful, keep=["Acme Pro"]) == [["How can I buy Acme Pro?"]]
-    assert model.generate([line], faithful=faithful, novel=True, keep=["should I"]) == [[]]
+    assert model.generate([line], faithful=faithful, keep=["should I"]) == [[]]
 
 
-def test_no_answer_is_an_empty_line_a_count_and_a_reason(offering, cli, monkeypatch):
-    model = offering("how can i not gain weight ?", "how can i gain weight ?", "how do i gain weight ?")
-    monkeypatch.setattr(paraphrase, "load", lambda *_, **options: model)
-    lines = ["How can I not gain weight?", "How can I gain weight?"]
-    result = cli("generate", "run", "--faithful", *lines)
-    assert result.out == "\nHow do I gain weight?\n" and "1 of 2 inputs got no answer" in result.err
-    first, second = map(json.loads, cli("generate", "run", "--faithful", "--json", *lines).out.splitlines())
-    assert (first["paraphrases"], first["refused"], second["refused"]) == ([], "negation", None)
+def test_no_answer_is_an_empty_line_with_the_candidate_and_its_fault(offering, cli, monkeypatch):
+    model = offering("i lost my debit card .", "i lost my card .")
+    monkeypatch.setattr(Paraphraser, "load", lambda *_, **options: model)
+    result = cli("generate", "run", "I lost my debit card.", "")
+    assert result.out == "\n\n" and 'sentence 1: the best candidate lost "debit".\n    I lost my card.' in result.err
+    assert "--no-faithful --no-novel" in result.err and "1 of 2 inputs got no answer" in result.err
+    assert json.loads(cli("generate", "run", "I lost my debit card.", "--json").out) == dict(
+        source="I lost my debit card.", paraphrases=[], refused="words", reason='lost "debit"',
+        candidate="I lost my card.")
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_every_model_answers_faithfully_or_not_at_all(trained, name):
-    model = paraphrase.load(trained(name))
-    lines = ["How can I fix the Zork?", "word " * 40]
-    for options in {}, dict(sample=True, seed=0):
-        short, long = model.answers(lines, faithful=True, **options)
-        assert long.refused == "length" and bool(short.paraphrases) != bool(short.refused)
-        assert all("fix the Zork" in option.text for option in short.paraphrases)
+@pytest.mark.parametrize("flags, expected", [
+    ([], "How can I pay?"), (["--no-faithful"], "How do I?"), (["--no-faithful", "--no-novel"], "How do I pay?"),
+    (["--sample"], "How do I pay?"), (["--temperature", 2], "How do I pay?"), (["--sample", "--novel"], "How do I?"),
+    (["--sample", "--faithful"], "How can I pay?"), (["--drafts"], "decoder 1: How do I pay?"),
+    (["--drafts", "--faithful"], "decoder 1: How can I pay?")])
+def test_the_ways_of_studying_a_model_are_unchecked_unless_asked(offering, cli, monkeypatch, flags, expected):
+    model = offering("how do i pay ?", "how do i ?", "how can i pay ?")
+    monkeypatch.setattr(Paraphraser, "load", lambda *_, **options: model)
+    assert cli("generate", "run", "How do I pay?", *flags).out == expected + "\n"
 
 
-def test_a_trained_model_finds_a_faithful_paraphrase_with_a_word_that_it_never_saw(tmp_path):
-    things = [f"{a}{b}" for a in "bcdfghklmnprst" for b in ("ax", "ex", "ix", "ox", "ux", "az", "ez", "iz")]
-    pairs = [(f"How do I buy {thing}?", f"How can I buy {thing}?") for thing in things]
-    model = paraphrase.fit(pairs, "rnn", tmp_path / "run", copy=True, hidden=16, embedding=16, batch_size=16,
-                           learning_rate=0.02, epochs=6, schedule="linear")
-    assert model.generate(["How do I buy {product}?"], faithful=True) == [["How can I buy {product}?"]]
+# Trained models
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    run = tmp_path_factory.mktemp("shop") / "run"
+    pairs = [(f"How do I buy {thing}?", f"How can I buy {thing}?") for thing in THINGS]
+    paraphrase.fit(pairs, "rnn", run, copy=True, **SMALL)
+    return run
+
+
+def test_a_word_that_training_never_saw_comes_through(shop):
+    assert paraphrase.load(shop).generate(["How do I buy {product}?"]) == [["How can I buy {product}?"]]
+
+
+def test_a_run_of_format_2_has_no_evidence_and_still_answers(shop, tmp_path):
+    run = shutil.copytree(shop, tmp_path / "run")
+    (run / "evidence.json").unlink()
+    with pytest.raises(ValueError, match=r"evidence\.json is missing"):
+        paraphrase.load(run)
+    (run / "checksums.json").unlink()
+    assert paraphrase.load(run).generate(["How do I buy zork?"]) == [["How can I buy zork?"]]
+
+
+def test_a_model_that_cannot_copy_knows_its_placeholders_in_another_language(tmp_path):
+    slots = ["{pays}", "{ville}", "[lieu]"]
+    things = THINGS[:30]
+    pairs = [(f"Je veux annuler mon {thing} à {slot}.", f"À {slot}, je souhaite annuler mon {thing}.")
+             for thing in things for slot in slots]
+    pairs += [(f"Je veux changer mon {thing} à {slot}.", f"À {slot}, je souhaite changer mon {thing}.")
+              for thing in things for slot in slots]
+    model = paraphrase.fit(pairs, "rnn", tmp_path / "run", **SMALL | dict(epochs=12))
+    sources, targets = zip(*pairs[::9], strict=True)
+    assert model.generate(sources) == [[target] for target in targets]
+    found, = model.generate(["Je veux annuler mon bax à Tromso."])
+    assert found in ([], ["À Tromso, je souhaite annuler mon bax."])
+
+
+def test_the_answers_on_toy_are_right_by_its_grammar(tmp_path):
+    paraphrase.fit("toy", "rnn", tmp_path / "run", copy=True, train_size=1500, **SMALL | dict(epochs=3, batch_size=32))
+    record = measure(tmp_path / "run", *held_out(tmp_path / "run", "dev", 12), tmp_path)
+    assert record["right"] == record["answered"] >= 10
+
+
+def test_each_reading_of_an_attachment_passes_the_checks(offering, tmp_path):
+    rows = toy.attachment(330)
+    save_evidence(tmp_path, [(Sentence(row[2]), Sentence(row[1].split())) for row in rows[:300]], None)
+    model = offering()
+    model.evidence = read_evidence(tmp_path)
+    for source, target, *_ in rows[300:]:
+        model.system.decode = lambda *_, target=target, **options: [[Output([target.lower().split()], [], 0)]]
+        assert model.generate([source]) == [[target.replace(" ,", ",").replace(" .", ".")]]
+
+
+def test_the_grammar_of_toy_tells_a_paraphrase_from_a_slip():
+    meaning = toy_meaning("The teacher chose the big car after lunch.")
+    assert meaning == toy_meaning("The large automobile was selected by the tutor after lunch.")
+    assert meaning != toy_meaning("The car was chosen by the teacher after lunch.") is not None
+    assert toy_meaning("The big car was chose by the teacher after lunch.") is None
+
+
+@pytest.mark.parametrize("name", ["rnn", "vae-s", "vae-iterdec3"])
+@pytest.mark.parametrize("options", [{}, dict(sample=True, seed=0, faithful=True)])
+def test_every_kind_of_model_answers_with_the_name_or_says_why_not(trained, name, options):
+    answer, = paraphrase.load(trained(name)).answers(["How can I fix the Zork after lunch?"], **options)
+    assert bool(answer.paraphrases) != bool(answer.reason)
+    assert all("Zork" in found.text for found in answer.paraphrases)
+
+
+# A table in, a table out
+
+@pytest.mark.parametrize("content", [
+    'id,text,intent\n1,How do I buy bax?,"=SUM(1,2)"\n2,,x\n3,Hello.,y\n4,How do I buy cox?,\n',
+    'Export of May\r\n\r\nid;text;intent\r\n1;How do I buy bax?;=SUM(1,2)\r\n;;\r\n4;"How do I buy cox?"\r\n',
+    "\ufeffid\ttext\tintent\n1\tHow do I buy bax?\t=SUM(1,2)\nid\ttext\tintent\n4\tHow do I buy cox?\t\t\n"])
+def test_a_table_gets_a_row_for_each_paraphrase_with_its_other_cells_as_text(shop, cli, tmp_path, content):
+    (tmp_path / "in.csv").write_bytes(content.encode())
+    out = cli("generate", shop, "--input", "in.csv", "--column", "Text").out
+    assert list(csv.reader(io.StringIO(out))) == [["id", "text", "intent"], ["1", "How can I buy bax?", "'=SUM(1,2)"],
+                                                  ["4", "How can I buy cox?", ""]]
+
+
+def test_n_paraphrases_are_n_rows(shop, cli, tmp_path):
+    (tmp_path / "in.csv").write_text('text,note\nHow do I buy bax?,"two\nlines"\n')
+    out = cli("generate", shop, "--input", "in.csv", "--column", "text", "-n", 3, "--no-faithful").out
+    _, *rows = csv.reader(io.StringIO(out))
+    assert len({text for text, _ in rows}) == 3 and [note for _, note in rows] == ["two\nlines"] * 3
+
+
+@pytest.mark.parametrize("content, flags, message", [
+    ("id,utterance\n1,Hi\n", [], "no column named text"), ("", [], "no column named text"),
+    ("text,text\na,b\n", [], "several columns"), ("id,text\n1,Well, hi\n2,Hi\n", [], "line 2: 3 cells"),
+    ("id,text\n1,Hi\n", ["--json"], "can't go with")])
+def test_a_table_that_cannot_be_read_is_refused(shop, cli, tmp_path, content, flags, message):
+    (tmp_path / "in.csv").write_text(content)
+    assert message in cli("generate", shop, "--input", "in.csv", "--column", "text", *flags, status=2).err

@@ -61,6 +61,18 @@ def test_blocking_leaves_no_ngram_twice(n):
     assert most_repeats(replace(how, no_repeat=n)) == 1 < most_repeats(how)
 
 
+def test_a_search_within_limits_finds_just_the_sentences_that_keep_them():
+    _, step = bigram_model(0)
+    found, = search(step, [torch.ones(1, 1)], 1, CPU, 9, Search(8, limits=((4, 2, 2), (5, 0, 1))))
+    assert sorted(hypothesis.words for hypothesis in found) == [[4, 4], [4, 4, 5], [4, 5, 4], [5, 4, 4]]
+
+
+def test_a_draw_that_cannot_keep_its_limits_ends():
+    _, step = bigram_model(0)
+    how = Search(temperature=1, no_repeat=1, limits=((4, 2, 2),))
+    assert search(step, [torch.ones(1, 1)], 1, CPU, 9, how)[0][0].words == [4]
+
+
 @pytest.mark.parametrize("k", [1, 5])
 def test_the_blockwise_top_k_is_top_k(k):
     x = torch.randn(200, 1000)

@@ -75,8 +75,9 @@ class Shortlist:
             refusal = next(faults, None)
             score = output.score
             if not refusal and self.options.faithful:
-                score += self.log_rate(output.tokens) / length
-                if score * length < best - MOST_DOUBT:
+                log_rate = self.log_rate(output.tokens)
+                score += log_rate / len(self.source.tokens)
+                if output.score * length + log_rate < best - MOST_DOUBT:
                     refusal = Answer([], "unlikely", "has too little support from the model and its pairs", text)
             if not refusal:
                 self.found.setdefault(wording(text), Paraphrase(text, score, drafts, output.tokens))

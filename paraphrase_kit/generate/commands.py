@@ -12,7 +12,7 @@ from typing import Any
 from data import Sentence
 from paraphrase_kit.corpus.conllu import conllu_sentences, peek_conllu
 from paraphrase_kit.corpus.delimited import looks_like_table
-from paraphrase_kit.files import CONTROL, MAX_SENTENCE, UserError, csv_text, note, read_lines, say, write_text
+from paraphrase_kit.files import CONTROL, UserError, csv_text, note, read_lines, say, write_text
 from paraphrase_kit.generate.choosing import Answer
 from paraphrase_kit.generate.paraphraser import Paraphraser
 from paraphrase_kit.generate.table import Table
@@ -86,9 +86,9 @@ def read_input(path: str | None) -> Iterator[list[Any]]:
     is_file = path and Path(path).is_file()
     groups = iter(lambda: list(islice(items, LINES)), []) if is_file else as_they_come(items)
     for number, group in enumerate(groups):
-        if number == 0 and not has_trees and looks_like_table([line[:MAX_SENTENCE] for line in group]):
+        if number == 0 and not has_trees and looks_like_table(group):
             note(f"{name} looks like a table, but each whole line is taken as one sentence. "
-                 "To paraphrase one column, add --column with its name.")
+                 "To paraphrase one column of CSV or TSV, add --column with its name in the header.")
         yield group
 
 

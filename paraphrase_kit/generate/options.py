@@ -24,7 +24,7 @@ class Options:
     first: int = 1                    # the first sentence's number: in warnings, and for the seed
 
     def __post_init__(self) -> None:
-        for name, value in dict(n=self.n, seed=self.seed or 0, first=self.first).items():
+        for name, value in dict(n=self.n, seed=0 if self.seed is None else self.seed, first=self.first).items():
             if not isinstance(value, Integral):
                 raise UserError(f"{name} must be a whole number, not {value!r}.")
         if not 1 <= self.n <= 100:

@@ -57,8 +57,12 @@ class Paraphraser:
             lines = read(texts, self.settings) if len(texts) > 1 else [line]
             groups.append([Writer(each, self.vocabulary, asked.keep) for each in lines])
             if not asked.faithful and len(line.source.tokens) > self.settings.max_length:
-                note(f"Line {asked.first + i} has {len(line.source.tokens)} tokens. "
+                note(f"Sentence {asked.first + i} has {len(line.source.tokens)} tokens. "
                      f"The model writes at most {self.settings.max_length}, so some may be lost.")
+            labels = sorted(set(line.source.arcs).difference(self.vocabulary.labels))
+            if labels and not isinstance(inputs[i], str):
+                note(f"Sentence {asked.first + i} has labels that training never saw, so the model may misread its "
+                     f"tree: {', '.join(labels)}")
         answers = iter(choose(self.system, self.evidence, [writer for group in groups for writer in group], asked))
         return [joined(group, list(islice(answers, len(group)))) for group in groups]
 

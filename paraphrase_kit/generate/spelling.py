@@ -21,6 +21,7 @@ WRITTEN_AS_ONE = re.compile(r"""  # the two tokens that spaCy makes of one Engli
 """, re.X)
 IN_FULL = dict(ca="can", wo="will", sha="shall", gon="going", na="to", ta="to", nt="not", m="am", re="are", ve="have",
                d="would", ll="will", s="is")
+NO_NAME = re.compile("wh(at|ich|o|en|ere|y)|how|is|are|was|were|do|does|did|can|should|the|an?|it|there|my|in|if")
 OPENERS = ('"', "'", "(", "[", "«", "„", "¿", "¡")
 
 
@@ -115,6 +116,9 @@ class Writer:
             if self.case == "ordinary" and place.spelling[0].isupper() and not place.opens and word != "i":
                 self.names[word] = place.spelling
 
+    def names_in(self, words: Sequence[str]) -> list[str]:
+        return [self.names[word] for word in words if word in self.names]
+
     def unknown_names(self) -> set[str]:
         return {name for name in self.names if name not in self.vocabulary.index}
 
@@ -164,7 +168,7 @@ class Writer:
             if place.opens == opens or any(place.start in phrase for phrase in self.phrases):
                 return spelling
             if place.opens and self.case == "ordinary" and spelling == spelling.capitalize():
-                spelling = self.usual(word, spelling)  # a word that we don't know may be a name
+                spelling = word if NO_NAME.fullmatch(word) else self.usual(word, spelling)  # unknown, it may be a name
         if opens and self.capitalises and spelling.isalpha() and spelling.islower():
             return capital(spelling)
         return spelling
