@@ -24,7 +24,8 @@ def trusts(found, source, output):
     ("how do i list the major causes", "how can i list the main causes",
      [("how do i", "how can i"), ("the major ANY", "the main ANY")]),
     ("the cook sold the lamp .", "the lamp was sold by the cook .",
-     [("START X1 X2 X3 END", "START X3 was X2 by X1 END")]),
+     [("the X1 X2 the X3 END", "the X3 was X2 by the X1 END")]),
+    ("i cook rice by the", "by the i cook rice", [("START X1 X2 END", "START X2 X1 END")]),
     ("choose between tea and black coffee", "choose between black coffee and tea",
      [("between X1 and X2 END", "between X2 and X1 END")])])
 def test_an_edit_is_what_differs_with_its_neighbours(source, output, expected):
@@ -42,10 +43,10 @@ def test_an_edit_needs_two_pairs_and_then_holds_both_ways_for_other_words(tmp_pa
 
 
 def test_what_pairs_often_drop_but_hardly_ever_add_is_not_trusted(tmp_path):
-    dropped = [(f"buy {thing} in india", f"buy {thing}") for thing in THINGS[:3]]
-    others = [(f"buy {thing}", f"sell {thing}") for thing in THINGS]
+    dropped = [(f"buy {thing} in india", f"buy {thing}") for thing in ("tea", "rice", "silk")]
+    others = [(f"buy {thing}", f"sell {thing}") for thing in THINGS] * 2
     assert trusts(mined(tmp_path, dropped + others), "buy zork in india", "buy zork")
-    assert not trusts(mined(tmp_path, dropped + others * 100), "buy zork in india", "buy zork")
+    assert not trusts(mined(tmp_path, dropped + others * 60), "buy zork in india", "buy zork")
 
 
 def test_an_edit_that_only_comes_beside_another_is_not_trusted_alone(tmp_path):

@@ -36,8 +36,8 @@ def offering(trained):
 @pytest.mark.parametrize("source, output, check, reason", [
     ("What's a cat?", "what is the cat ?", "same", "only repeats the input"),
     ("Track order {order_id}", "track {order_id} {order_id}", "placeholder", 'added "{order_id}"'),
-    ("Is Tom &amp; Jerry good?", "is tom &amp jerry good ?", "placeholder", 'lost "&amp;"'),
-    ("Wash a **wool** coat.", "wash a * wool coat .", "placeholder", 'lost "**wool**"'),
+    ("Is Tom &amp; Jerry good?", "is tom & jerry good ?", "placeholder", 'lost "&amp;"'),
+    ("Wash a **wool** coat.", "wash a * coat .", "placeholder", 'lost "**wool**"'),
     ("Is it under $900?", "is it under $ 60k ?", "number", 'put "60k" for "900"'),
     ("Book my taxi from Tromso to Bergen.", "book my taxi to taxi .", "name", 'lost "Tromso Bergen"'),
     ("How can I not gain weight?", "how can i gain weight ?", "negation", 'lost "not"'),
@@ -55,7 +55,7 @@ def offering(trained):
     ("What are the best films?", "which is the best films ?", "agreement", 'put "which is" for "what are"'),
     ("Which are the big cities?", "which are the big city ?", "agreement", 'put "city" for "cities"'),
     ("Why do men cheat?", "why men cheat ?", "agreement", 'lost "do"'),
-    ("What comes after 2?", "what comes after 2" + " ," * 26, "length", "was cut off at 30 tokens")])
+    ("What comes after 2?", "what comes after 2" + " , 2" * 13, "length", "was cut off at 30 tokens")])
 def test_a_guard_holds_even_against_the_evidence(offering, source, output, check, reason):
     model = offering(output)
     common = frozenset([START, END, "do"])

@@ -7,7 +7,7 @@ An edit is a place where two sentences differ, with one word on either side. Onl
 
 Words that both sides of an edit have become numbered slots, so a move holds for other words too.
 
-    the cook sold the lamp / the lamp was sold by the cook       START X1 X2 X3 END -> START X3 was X2 by X1 END
+    the cook sold the lamp / the lamp was sold by the cook       the X1 X2 the X3 END -> the X3 was X2 by the X1 END
 
 An edit's rate is how many pairs show it, over how often its old wording occurs. To be trusted it needs a good rate in
 both directions. That refuses `in India`, with no list of content words: pairs do drop it, but hardly ever add it.
@@ -50,12 +50,13 @@ def framed(words: Sequence[str]) -> Phrase:
 
 
 def edits(source: Phrase, output: Phrase, common: frozenset[str]) -> list[Edit]:
-    """The edits between two framed sentences. If a word has moved, all that differs is one edit."""
+    """The edits between two framed sentences. If words have moved, all that differs is one edit."""
     opcodes = SequenceMatcher(None, source, output, autojunk=False).get_opcodes()
     places = [(slice(a, b), slice(c, d)) for kind, a, b, c, d in opcodes if kind != "equal"]
     gone = {word for old, _ in places for word in source[old]}
     come = {word for _, new in places for word in output[new]}
-    if (gone & come) - common:
+    moved = gone & come
+    if len(moved) > 1 or moved - common:  # one common word may go here and come there by chance
         (first_old, first_new), (last_old, last_new) = places[0], places[-1]
         places = [(slice(first_old.start, last_old.stop), slice(first_new.start, last_new.stop))]
     found = []
@@ -141,10 +142,11 @@ def mine(pairs: Sequence[tuple[Phrase, Phrase]], common: frozenset[str]) -> dict
     for one, other in pairs:
         if len(set(one) ^ set(other)) > MOST_CHANGED:
             continue
-        found = edits(one, other, common)
-        if len(found) <= 2:
-            both_ways = found + edits(other, one, common)
-            counts.update(edit for edit in both_ways if len(found) == 1 or is_swap(edit, common))
+        for source, target in (one, other), (other, one):
+            found = edits(source, target, common)
+            if len(found) > 2:
+                break
+            counts.update(edit for edit in found if len(found) == 1 or is_swap(edit, common))
     frequent = [edit for edit, count in counts.most_common() if count >= LEAST_PAIRS]
 
     sought = beginnings(side for edit in frequent for side in edit)
