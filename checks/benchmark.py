@@ -50,10 +50,10 @@ FOREVER = 10**9
 # JoeyNMT at paper A's sizes, for the rates, and with the best settings that we found for it, for the race.
 JOEY_PAPER: dict[str, Any] = dict(embedding=256, hidden=128, vocab_size=0, dropout=0.2, input_feeding=False,
                                   tokens=1700, learning_rate=1e-3, both_ways=False, model={})
-JOEY_BEST: dict[str, Any] = dict(embedding=128, hidden=160, vocab_size=5000, dropout=0.0, input_feeding=False,
-                                 tokens=1300, learning_rate=4e-3, both_ways=True,
+JOEY_BEST: dict[str, Any] = dict(embedding=128, hidden=128, vocab_size=5000, dropout=0.0, input_feeding=False,
+                                 tokens=1300, learning_rate=8e-3, both_ways=True,
                                  model=dict(initializer="normal", init_weight=0.1, embed_initializer="normal",
-                                            embed_init_weight=0.3, tied_embeddings=True))
+                                            embed_init_weight=0.3, tied_embeddings=True, tied_softmax=True))
 
 
 class Check(NamedTuple):
