@@ -69,7 +69,8 @@ def measure(run, pairs, inputs, out):
 
 def held_out(run, part, count=COUNT):
     pairs = runfolder.read_held_out(run, part)[:count]
-    return pairs, [(pair.source, pair.tree) if pair.tree else pair.source for pair in pairs]
+    given_trees = runfolder.read_run(run)[0].given_trees
+    return pairs, [(pair.source, pair.tree) if given_trees else pair.source for pair in pairs]
 
 
 if __name__ == "__main__":

@@ -54,6 +54,13 @@ def test_an_edit_that_only_comes_beside_another_is_not_trusted_alone(tmp_path):
     assert not trusts(found, "wo ist bax heute , er", "wo sind bax heute , er")
 
 
+def test_a_synonym_counts_beside_another_edit_but_another_form_of_a_word_does_not(tmp_path):
+    pairs = [(f"how do i see {thing} {word}", f"how can i see {thing} {other}") for word, other, things in
+             [("movies", "films", THINGS[:2]), ("engineers", "engineering", THINGS[2:4])] for thing in things]
+    found = mined(tmp_path, pairs + [(" ".join(THINGS[20:]), "how can i see")] * 9)
+    assert trusts(found, "old movies", "old films") and not trusts(found, "new engineers", "new engineering")
+
+
 def test_a_synonym_can_be_part_of_a_move_that_was_never_seen_with_it(tmp_path):
     moves = [(f"the {a} {b}ed the {b} .", f"the {b} was {b}ed by the {a} .")
              for a, b in zip(THINGS, THINGS[::-1], strict=True)]

@@ -31,7 +31,7 @@ MOST_PAIRS = 200_000  # that are read. A training set is in a random order, so t
 MOST_CHANGED = 12     # words that only one sentence of a pair has. With more, it is no edit but a new sentence
 COMMON = 40           # words that are named beside an edit, or a quarter of a small corpus's
 LEAST_PAIRS = 2
-LEAST_RATE = 0.0007
+LEAST_RATE = 0.001
 START, END, ANY, SLOT = "START", "END", "ANY", "X"  # tokens are in lower case, so none is taken for these
 
 Phrase = tuple[str, ...]
@@ -86,8 +86,9 @@ def with_slots(old: Phrase, new: Phrase, common: frozenset[str]) -> Edit:
 
 
 def is_swap(edit: Edit, common: frozenset[str]) -> bool:
-    """Does it put one rarer word for another, as a synonym does?"""
-    return len(edit.old) == len(edit.new) == 3 and common.isdisjoint([edit.old[1], edit.new[1]])
+    """Does it put one rarer word for another, as a synonym does? Words that start alike may be forms of one."""
+    old, new = edit.old[1], edit.new[1]
+    return len(edit.old) == len(edit.new) == 3 and common.isdisjoint([old, new]) and old[:4] != new[:4]
 
 
 def stretches(side: Phrase) -> list[Phrase]:

@@ -37,6 +37,7 @@ def generate(run: Path, sentences: list[str], input: str | None, column: str | N
     table = None if column is None else Table(input or "-", column)
     paraphraser = Paraphraser.load(run, device, parser=parser)
     tune_process()
+    groups: Iterator[list[Any]]  # of rows, lines or trees
     if table:
         say(csv_text([table.header]).removesuffix("\n"))
         groups = table.groups(LINES)
