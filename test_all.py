@@ -21,6 +21,8 @@ import paraphrase
 import redecode
 from data import BOS, EOS, PAD, UNK, Sentence, Vocabulary, adjacency_matrix
 
+torch.set_num_threads(1)  # models this small only lose by more
+
 
 def tree(text, heads, labels):
     return Sentence(text.split(), heads, labels.split())

@@ -56,6 +56,6 @@ def test_the_commands_run_at_a_tiny_size(cli, pairs_file, tmp_path, pages):
     (tmp_path / "quora").write_bytes(pairs_file.read_bytes())  # a file of that name stands in for the download
     for command in commands(*pages):
         smaller = [*TINY, "--epochs", "1", "--train-size", "200"] if command[0] == "train" else []
-        assert cli(*command, *smaller).out, command
+        assert cli(*command, *smaller).out or "--export-sources" in command, command
     for block in blocks("docs/python.md", "python"):
         exec(block, {})

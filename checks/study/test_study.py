@@ -44,6 +44,8 @@ def test_each_record_is_of_the_run_that_reproduce_would_train():
         saved, _ = runfolder.read_settings(path)
         own = dict(data=saved.data, glove=saved.glove, whole_words=saved.whole_words,
                    held_out_apart=saved.held_out_apart)
+        if saved.model == "rnn":  # where it has no effect
+            own["gcn_dropout"] = saved.gcn_dropout
         assert resolve(**jobs[path.stem].flags | own) == saved, path.name
 
 

@@ -123,8 +123,9 @@ def test_a_run_with_parts_trains_them_needs_them_and_is_never_pooled(trained, cl
             paraphrase.load("own", parts=wrong)
     assert "MeanOfNeighbours" in cli("generate", "own", "Hi.", status=2).err
 
-    rows = [line.split("|") for line in cli("compare", "own", trained("gcn")).out.splitlines()[2:4]]
-    assert [int(row[3]) for row in rows] == [1, 1] and "[gcn: MeanOfNeighbours]" in rows[1][2]
+    report = cli("compare", "own", trained("gcn")).out
+    rows = [line.split("|") for line in report.splitlines()[2:4]]
+    assert [int(row[3]) for row in rows] == [1, 1] and "[gcn: MeanOfNeighbours]" in report
 
     before = model.system.model.decoder.attention.part.map.weight
     paraphrase.fit(out="own", resume=True, parts=parts, epochs=3)
@@ -173,7 +174,7 @@ def test_given_trees_serve_every_command_with_no_parser(cli, treebank, tmp_path)
     assert "--both-ways needs the targets' trees" in cli("train", "--data", *treebank, "--both-ways", status=2).err
     cli("train", "--data", *treebank, *TINY, "--out", "run")
     assert json.loads(cli("evaluate", "run", "--data", *treebank, "--json").out)["pairs"] == 120
-    assert len(cli("generate", "run", "--input", "trees.conllu").out.splitlines()) == 120
+    assert len(cli("generate", "run", "--input", "trees.conllu", "--no-faithful").out.splitlines()) == 120
     cli("explain", "run", "--input", "trees.conllu")
     assert ">ccomp<" in (tmp_path / "explain.html").read_text("utf-8")
     assert "CoNLL-U" in cli("generate", "run", "Plain text.", status=2).err

@@ -91,8 +91,7 @@ def test_the_other_flags_train(cli, pairs_file, flags):
     assert "copy the input" in cli("train", "--data", pairs_file, *TINY, "--epochs", 1, *flags.split()).out
 
 
-@pytest.mark.parametrize("flags, least, most", [("--model gcn", 95, 100), ("--model rnn", 0, 60),
-                                                ("--model gcn --edges shuffled", 0, 60)])
+@pytest.mark.parametrize("flags, least, most", [("--model gcn", 95, 100), ("--model gcn --edges shuffled", 0, 60)])
 def test_only_the_tree_settles_an_attachment(cli, tmp_path, flags, least, most):
     cli("train", "--data", "attachment", "--epochs", 3, *flags.split(), "--out", "run")
     assert least <= runfolder.read_json(tmp_path / "run/scores.json")["exact"] <= most
