@@ -14,6 +14,7 @@ both directions. That refuses `in India`, with no list of content words: pairs d
 """
 
 import json
+import math
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,7 +32,8 @@ MOST_PAIRS = 200_000  # that are read. A training set is in a random order, so t
 MOST_CHANGED = 12     # words that only one sentence of a pair has. With more, it is no edit but a new sentence
 COMMON = 40           # words that are named beside an edit, or a quarter of a small corpus's
 LEAST_PAIRS = 2
-LEAST_RATE = 0.001
+LEAST_RATE = 0.0003   # in each direction
+LEAST_MEAN = 0.003    # of the two rates. Below it, most edits put one preposition for another
 START, END, ANY, SLOT = "START", "END", "ANY", "X"  # tokens are in lower case, so none is taken for these
 
 Phrase = tuple[str, ...]
@@ -134,7 +136,7 @@ class Evidence:
 
 
 def mine(pairs: Sequence[tuple[Phrase, Phrase]], common: frozenset[str]) -> dict[Edit, float]:
-    """The trusted edits, each with the lower of its two rates.
+    """The trusted edits, each with the geometric mean of its two rates.
 
     An edit counts where it is all that differs, since `is` for `are` is safe only beside another. A swap needs no
     other, so it also counts as one of two.
@@ -155,9 +157,10 @@ def mine(pairs: Sequence[tuple[Phrase, Phrase]], common: frozenset[str]) -> dict
     rates = {}
     for edit in frequent:
         chances = [min(occurs[stretch] for stretch in stretches(side)) for side in edit]  # with slots, at most so many
-        rate = counts[edit] / max(chances)
-        if rate >= LEAST_RATE:
-            rates[edit] = round(rate, 4)
+        forth, back = (counts[edit] / count for count in chances)
+        mean = math.sqrt(forth * back)
+        if min(forth, back) >= LEAST_RATE and mean >= LEAST_MEAN:
+            rates[edit] = round(mean, 4)
     return rates
 
 

@@ -19,8 +19,8 @@ from paraphrase_kit.models.system import MAX_TOKENS, Output, System
 ROUNDS = 4    # of an unchecked search, each three times as wide as the last, to find enough different sentences
 WIDTH = 100   # of the search among the words that the checks allow
 # A checked candidate's merit is its log p plus the log of each edit's rate. So a rare edit needs a confident model.
-MOST_DOUBT = 10.0   # how far that may fall below the best log p of the search. No answer is better than a forced one
-BLIND_RATE = 0.002  # what any change counts as, in a run without evidence
+MOST_DOUBT = 9.0    # how far that may fall below the best log p of the search. No answer is better than a forced one
+BLIND_RATE = 0.005  # what any change counts as, in a run without evidence
 
 
 class Paraphrase(NamedTuple):
