@@ -19,7 +19,7 @@ from paraphrase_kit.models.system import MAX_TOKENS, Output, System
 ROUNDS = 4    # of an unchecked search, each three times as wide as the last, to find enough different sentences
 WIDTH = 100   # of the search among the words that the checks allow
 # A checked candidate's merit is its log p plus the log of each edit's rate. So a rare edit needs a confident model.
-MOST_DOUBT = 9.0    # how far that may fall below the best log p of the search. No answer is better than a forced one
+MOST_DOUBT = 9.0    # how far that may fall below the best log p of any. No answer is better than a forced one
 BLIND_RATE = 0.005  # what any change counts as, in a run without evidence
 
 
@@ -50,6 +50,7 @@ class Shortlist:
         self.names = writer.unknown_names() if options.novel else set()
         self.found: dict[str, Paraphrase] = {}  # by their wording
         self.refusal = Answer([])
+        self.best = -math.inf  # the highest log p of any candidate
         self.is_open = bool(self.source.tokens)
         if writer.line.too_long:
             limit = f"{MAX_TOKENS} tokens or {MAX_SENTENCE:,} characters"
@@ -65,7 +66,7 @@ class Shortlist:
     def offer(self, outputs: Sequence[Output]) -> None:
         """The candidates of one search, best first unless they are drawn."""
         lengths = [(len(output.tokens) + 1) ** self.options.length_penalty for output in outputs]
-        best = max((output.score * length for output, length in zip(outputs, lengths, strict=True)), default=0)
+        self.best = max([self.best, *(output.score * length for output, length in zip(outputs, lengths, strict=True))])
         for output, length in zip(outputs, lengths, strict=True):
             if self.options.draws and not self.wants_more():
                 break  # the first draws count, not the best
@@ -77,7 +78,7 @@ class Shortlist:
             if not refusal and self.options.faithful:
                 log_rate = self.log_rate(output.tokens)
                 score += log_rate / len(self.source.tokens)
-                if output.score * length + log_rate < best - MOST_DOUBT:
+                if output.score * length + log_rate < self.best - MOST_DOUBT:
                     refusal = Answer([], "unlikely", "has too little support from the model and its pairs", text)
             if not refusal:
                 self.found.setdefault(wording(text), Paraphrase(text, score, drafts, output.tokens))
@@ -112,8 +113,8 @@ class Shortlist:
 
 
 def choose(system: System, evidence: Evidence | None, writers: list[Writer], options: Options) -> list[Answer]:
-    """First the model writes freely, for all the sentences at once. Unchecked, that search is widened until it has
-    enough. Checked, each sentence then gets a wide search of its own, among the words that stand a chance.
+    """Checked, each sentence gets a wide search among the words that stand a chance. Where that falls short, the
+    model writes freely, to show what went wrong. Unchecked, it writes freely and ever more widely until it has enough.
     """
     how = options.search(system.settings.paper)
     generator = None
@@ -131,16 +132,17 @@ def choose(system: System, evidence: Evidence | None, writers: list[Writer], opt
             shortlist.offer([output for found in decoded[i * draws:(i + 1) * draws] for output in found])
 
     shortlists = [Shortlist(writer, options, evidence, system.settings.max_length) for writer in writers]
+    for shortlist in shortlists:
+        if options.faithful and shortlist.is_open:
+            least, most = checks.limits(shortlist.source.words, evidence)
+            search([shortlist], system.within(how, shortlist.source, least, most), max(WIDTH, 4 * options.n))
+            shortlist.refusal = Answer([])  # what the model writes by itself tells more
     width = options.n
     if not options.draws:
         width = max(how.beam, options.n + 1 if options.novel else options.n)
     for _ in range(1 if options.faithful else ROUNDS):
         search([shortlist for shortlist in shortlists if shortlist.wants_more()], how, width)
         width *= 3
-    for shortlist in shortlists:
-        if options.faithful and shortlist.is_open:
-            least, most = checks.limits(shortlist.source.words, evidence)
-            search([shortlist], system.within(how, shortlist.source, least, most), max(WIDTH, 4 * options.n))
     return [shortlist.answer() for shortlist in shortlists]
 
 
