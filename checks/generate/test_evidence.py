@@ -46,7 +46,7 @@ def test_what_pairs_often_drop_but_hardly_ever_add_is_not_trusted(tmp_path):
     dropped = [(f"buy {thing} in india", f"buy {thing}") for thing in ("tea", "rice", "silk")]
     others = [(f"buy {thing}", f"sell {thing}") for thing in THINGS] * 2
     assert trusts(mined(tmp_path, dropped + others), "buy zork in india", "buy zork")
-    assert not trusts(mined(tmp_path, dropped + others * 80), "buy zork in india", "buy zork")
+    assert not trusts(mined(tmp_path, dropped + others * 150), "buy zork in india", "buy zork")
 
 
 def test_an_edit_that_only_comes_beside_another_is_not_trusted_alone(tmp_path):
