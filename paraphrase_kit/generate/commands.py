@@ -4,7 +4,7 @@ import json
 import queue
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ LINES = 512      # that `generate` reads before it answers,
 PATIENCE = 0.05  # unless a pipe brings no further line for this many seconds
 AS_IT_IS = "To see what the model writes by itself, add --no-faithful --no-novel."
 ADVICE = f"{AS_IT_IS} More epochs, or more pairs like your input, give more answers."
-ADVICE_FOR_OLD_RUNS = f"{AS_IT_IS} This run has no evidence of safe edits: train it anew for more answers."
+ADVICE_FOR_OLD_RUNS = f"{AS_IT_IS} This run has no evidence of safe edits: train it anew for more varied answers."
 
 
 def generate(run: Path, sentences: list[str], input: str | None, column: str | None, drafts: bool, scores: bool,
@@ -37,12 +37,10 @@ def generate(run: Path, sentences: list[str], input: str | None, column: str | N
     table = None if column is None else Table(input or "-", column)
     paraphraser = Paraphraser.load(run, device, parser=parser)
     tune_process()
-    groups: Iterator[list[Any]]  # of rows, lines or trees
+    groups: Iterable[Any] = [sentences] if sentences else read_input(input)  # lists of lines, trees or rows
     if table:
         say(csv_text([table.header]).removesuffix("\n"))
         groups = table.groups(LINES)
-    else:
-        groups = iter([sentences]) if sentences else read_input(input)
 
     lines_each = options["n"] * (paraphraser.settings.decoders if drafts else 1)
     done = 0
