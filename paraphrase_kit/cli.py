@@ -23,7 +23,9 @@ from paraphrase_kit.generate.flags import explain_flags, generate_flags
 from paraphrase_kit.score.flags import compare_flags, evaluate_flags, score_flags
 from paraphrase_kit.settings import Settings, flag_name
 
-THREADS = {"OMP_WAIT_POLICY": "passive"}  # or torch's threads spin while they wait, and crawl beside other work
+# Between operations torch's threads spin for milliseconds, and beside other work that makes them crawl. Ours sleep,
+# after a spin that is just long enough for the next operation to come.
+THREADS = {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "300"}
 
 
 def train_flags(p: Parser) -> None:
@@ -114,8 +116,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     home = str(Path(__file__).parent.parent)
     if sys.path[0] != home:
         sys.path.insert(0, home)  # ahead of a user's own data.py or metrics.py
-    for variable, value in THREADS.items():  # torch reads them as it loads
-        os.environ.setdefault(variable, value)
+    if THREADS.keys().isdisjoint(os.environ):
+        os.environ.update(THREADS)  # torch reads them as it loads
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

@@ -223,6 +223,13 @@ def test_a_model_that_is_sped_up_has_the_plain_ones_loss_and_gradients(name):
     torch.testing.assert_close(*found)
 
 
+def test_the_quick_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    out = fast.QuickDropout(0.2)(torch.ones(100_000, 4))
+    assert out.unique().tolist() == [0, 1.25]
+    assert (out == 0).float().mean(0).tolist() == pytest.approx([0.2] * 4, abs=0.005)
+
+
 @pytest.mark.parametrize("edit, options", [(lambda logits: logits, {}), (lambda logits: logits / 2, {}),
                                            (lambda logits: logits.div_(2), {}),
                                            (lambda logits: logits, dict(label_smoothing=0.2))])

@@ -11,12 +11,26 @@ from torch import Tensor, nn
 
 
 def speed_up(model: nn.Module) -> None:
-    """The product with the vocabulary and its softmax are half of a training step on a CPU. Swap in quicker ones."""
+    """Swap in quicker forms of the output layer and its loss, which are half of a step on a CPU, and of dropout."""
     for name, module in model.named_modules():
         if type(module) is nn.Linear and name.endswith(".output") and module.bias is not None:
             module.__class__ = AlignedLinear
         if type(module) is nn.CrossEntropyLoss:
             module.__class__ = FusedCrossEntropy
+        if type(module) is nn.Dropout and not name.endswith("edge_dropout"):  # whose matrix is too small to gain
+            module.__class__ = QuickDropout
+
+
+class QuickDropout(nn.Dropout):
+    """nn.Dropout. On a CPU, drawing the mask is most of the work, so each 64 random bits serve four elements."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and 0 < self.p < 1 and x.is_cpu):
+            return super().forward(x)
+        bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-2**63, None).view(torch.int16)
+        numbers = bits[:x.numel()].view(x.shape).to(x.dtype)  # evenly from -2**15 to 2**15
+        keep = numbers.ge_(self.p * 2**16 - 2**15)
+        return x * keep.div_(1 - self.p)
 
 
 class AlignedLinear(nn.Linear):
