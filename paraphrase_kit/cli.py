@@ -7,7 +7,6 @@ From Python: paraphrase.fit(pairs, model="gcn").generate(["The teacher bought th
 """
 
 import argparse
-import dataclasses
 import importlib
 import io
 import os
@@ -16,92 +15,40 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from paraphrase_kit.arguments import Parser, device_flag
-from paraphrase_kit.corpus.flags import download_flags, inspect_flags
+from paraphrase_kit import flags
 from paraphrase_kit.files import UserError, is_out_of_memory, printable, program
-from paraphrase_kit.generate.flags import explain_flags, generate_flags
-from paraphrase_kit.score.flags import compare_flags, evaluate_flags, score_flags
-from paraphrase_kit.settings import Settings, flag_name
 
 # Between operations torch's threads spin for milliseconds, and beside other work that makes them crawl. Ours sleep,
 # after a spin that is just long enough for the next operation to come.
 THREADS = {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "300"}
 
 
-def train_flags(p: Parser) -> None:
-    p.flag("--out", "the run's folder [runs/MODEL-DATA]", type=Path, metavar="RUN")
-    p.switch("--resume", "go on from the run's last checkpoint")
-    p.flag("--checkpoint-seconds", "save this often between evaluations", type=float, default=120, metavar="S")
-    device_flag(p)
-    add_settings(p)
-
-
-def add_settings(parser: argparse.ArgumentParser) -> None:
-    """A flag for each field of Settings. One that isn't given is left out, so that the model and preset can fill it."""
-    groups = {"AB": parser.add_argument_group("settings (a model or preset may change the defaults)"),
-              "A": parser.add_argument_group("rnn and gcn only"),
-              "B": parser.add_argument_group("vae-* and redecode only")}
-    for setting in dataclasses.fields(Settings):
-        if not setting.metadata["help"]:
-            continue
-        default = setting.default
-        kind: dict[str, Any]
-        if isinstance(default, bool):
-            kind = dict(action=argparse.BooleanOptionalAction)
-        elif isinstance(default, tuple):
-            kind = dict(nargs="+", metavar="X")
-            default = " ".join(default)
-        elif setting.metadata["choices"]:
-            kind = dict(type=setting.type, choices=setting.metadata["choices"])
-        else:
-            kind = dict(type=setting.type, metavar="X")
-        help = setting.metadata["help"]
-        if default != "":
-            help += f" [{default}]"
-        group = groups[setting.metadata["paper"]]
-        group.add_argument(flag_name(setting.name), dest=setting.name, default=argparse.SUPPRESS, help=help, **kind)
-
-
-def reproduce_flags(p: Parser) -> None:
-    p.flag("experiment", "see docs/results.md",
-           choices=["syntax", "arms", "gcn", "attachment", "quick", "redecode", "converged", "multisample"])
-    p.flag("--data", "Quora's pairs", default="quora", metavar="PATH")
-    p.flag("--coco", "MSCOCO's captions", default="coco", metavar="PATH")
-    p.flag("--paranmt", "ParaNMT's pairs; without them its rows aren't run", metavar="PATH")
-    p.flag("--glove", "word vectors", default="glove", metavar="FILE")
-    p.flag("--seeds", "for syntax, arms and gcn [42 to 46]; the others use the first", nargs="+", type=int, metavar="N")
-    p.flag("--only", "train only the runs whose names match, such as '*50k*'", nargs="+", default=[], metavar="PATTERN")
-    p.flag("--epochs", "at most this many for each run, for a quick trial", type=int, metavar="N")
-    p.flag("--out", "the folder for the runs", type=Path, default=Path("runs"), metavar="DIR")
-    p.flag("--results", "the folder for records, tables and figures [OUT/results]", type=Path, metavar="DIR")
-    p.switch("--dry-run", "list what is missing and the time it needs, and train nothing")
-    device_flag(p)
-
-
 class Command(NamedTuple):
     help: str
-    add_flags: Callable[[Parser], None]
+    add_flags: Callable[[flags.Parser], None]
     module: str  # it has a function of the command's name, whose parameters are the flags
 
 
 COMMANDS = {
-    "train": Command("train a model, then score it on the test set", train_flags, "api"),
-    "generate": Command("paraphrase sentences: the arguments, a file, or standard input", generate_flags,
-                        "generate.commands"),
-    "evaluate": Command("score a run beside the baseline that copies its input", evaluate_flags, "score.commands"),
-    "score": Command("score any system's output files", score_flags, "score.texts"),
-    "inspect": Command("show how a corpus is read, or export its splits", inspect_flags, "corpus.commands"),
-    "explain": Command("draw the tree, gates, drafts and attention for a sentence, as one HTML page", explain_flags,
-                       "generate.commands"),
-    "compare": Command("set runs side by side, as in Table 1 of paper A", compare_flags, "score.commands"),
-    "reproduce": Command("train what an experiment lacks, then write its tables", reproduce_flags, "study.reproduce"),
-    "download": Command("fetch a corpus, word vectors, WordNet or the parser into the cache", download_flags,
-                        "corpus.commands"),
+    "train": Command("train a model, then score it on the test set", flags.train_flags, "api"),
+    "generate": Command("paraphrase sentences: the arguments, a file, or standard input",
+                        flags.generate_flags, "generate.commands"),
+    "evaluate": Command("score a run beside the baseline that copies its input",
+                        flags.evaluate_flags, "score.commands"),
+    "score": Command("score any system's output files", flags.score_flags, "score.texts"),
+    "inspect": Command("show how a corpus is read, or export its splits", flags.inspect_flags, "corpus.commands"),
+    "explain": Command("draw the tree, gates, drafts and attention for a sentence, as one HTML page",
+                       flags.explain_flags, "generate.commands"),
+    "compare": Command("set runs side by side, as in Table 1 of paper A", flags.compare_flags, "score.commands"),
+    "reproduce": Command("train what an experiment lacks, then write its tables",
+                         flags.reproduce_flags, "study.reproduce"),
+    "download": Command("fetch a corpus, word vectors, WordNet or the parser into the cache",
+                        flags.download_flags, "corpus.commands"),
 }
 
 
 def parse_arguments(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
-    top = Parser(prog=program(), description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    top = flags.Parser(prog=program(), description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     subparsers = top.add_subparsers(required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         parser = subparsers.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)

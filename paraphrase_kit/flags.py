@@ -1,0 +1,181 @@
+"""Each command's flags. Nothing here loads torch, so --help answers at once."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+from typing import Any, NoReturn
+
+from paraphrase_kit.files import printable
+from paraphrase_kit.settings import Settings, flag_name
+
+
+class Parser(argparse.ArgumentParser):
+    def flag(self, name: str, help: str, **kind: Any) -> None:
+        if kind.get("default"):
+            help += " [%(default)s]"
+        self.add_argument(name, help=help, **kind)
+
+    def switch(self, name: str, help: str, **kind: Any) -> None:
+        self.flag(name, help, action="store_true", **kind)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {printable(message)}\nSee: {self.prog} --help\n")
+
+
+def train_flags(p: Parser) -> None:
+    p.flag("--out", "the run's folder [runs/MODEL-DATA]", type=Path, metavar="RUN")
+    p.switch("--resume", "go on from the run's last checkpoint")
+    p.flag("--checkpoint-seconds", "save this often between evaluations", type=float, default=120, metavar="S")
+    device_flag(p)
+    add_settings(p)
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    """A flag for each field of Settings. One that isn't given is left out, so that the model and preset can fill it."""
+    groups = {"AB": parser.add_argument_group("settings (a model or preset may change the defaults)"),
+              "A": parser.add_argument_group("rnn and gcn only"),
+              "B": parser.add_argument_group("vae-* and redecode only")}
+    for setting in dataclasses.fields(Settings):
+        if not setting.metadata["help"]:
+            continue
+        default = setting.default
+        kind: dict[str, Any]
+        if isinstance(default, bool):
+            kind = dict(action=argparse.BooleanOptionalAction)
+        elif isinstance(default, tuple):
+            kind = dict(nargs="+", metavar="X")
+            default = " ".join(default)
+        elif setting.metadata["choices"]:
+            kind = dict(type=setting.type, choices=setting.metadata["choices"])
+        else:
+            kind = dict(type=setting.type, metavar="X")
+        help = setting.metadata["help"]
+        if default != "":
+            help += f" [{default}]"
+        group = groups[setting.metadata["paper"]]
+        group.add_argument(flag_name(setting.name), dest=setting.name, default=argparse.SUPPRESS, help=help, **kind)
+
+
+def generate_flags(p: Parser) -> None:
+    run_flags(p)
+    p.flag("sentences", "what to paraphrase", nargs="*")
+    p.flag("--input", "a file with one sentence a line, or trees in CoNLL-U", metavar="FILE")
+    p.flag("--column", "--input is a table with the sentences in this column. The output is CSV", metavar="NAME")
+    p.flag("-n", "different paraphrases of each sentence, one a line", type=int, default=1)
+    search_flags(p)
+    p.flag("--faithful", "give an answer that passes the checks of its meaning, or none [on, but not with --drafts, "
+           "--sample or --temperature]", action=BooleanOptionalAction)
+    p.flag("--novel", "leave out paraphrases that only repeat the input [likewise]", action=BooleanOptionalAction)
+    p.flag("--keep", "a phrase that must come through as it is; repeat it for several", action="append", default=[],
+           metavar="TEXT")
+    p.switch("--sample", "draw z (vae-*, redecode) or the words (rnn, gcn) at random")
+    p.flag("--temperature", "draw the words, more boldly above 1", type=float, metavar="T")
+    p.flag("--seed", "make the draws repeatable", type=int)
+    p.switch("--drafts", "show each decoder's sentence")
+    p.switch("--scores", "start each paraphrase with its score and a tab")
+    p.switch("--json", "print JSON", dest="as_json")
+
+
+def explain_flags(p: Parser) -> None:
+    run_flags(p)
+    p.flag("sentence", "what to paraphrase", nargs="?")
+    p.flag("--input", "take this file's first sentence instead; it may be a tree in CoNLL-U", metavar="FILE")
+    p.flag("--out", "the page to write", type=Path, default=Path("explain.html"), metavar="FILE")
+
+
+def evaluate_flags(p: Parser) -> None:
+    run_flags(p)
+    p.flag("--on", "which of the run's held-out sets", choices=["test", "dev"], default="test")
+    p.flag("--data", "score every pair of this corpus instead", nargs="+", default=[], metavar="PATH")
+    columns_flag(p)
+    search_flags(p)
+    p.switch("--replace-unk", "avoid <unk> as `generate` does")
+    p.switch("--all-references", "MSCOCO: score against all of an image's other captions")
+    p.switch("--paper-b-view", "score without punctuation, on pairs of at most 15 words")
+    p.switch("--leak-reference", "diagnostic: also score with drafts that were fed the reference")
+    wordnet_flag(p)
+    out_flag(p, "write the table as .csv or .tex, or each sentence with its scores as .tsv")
+    p.switch("--json", "print JSON", dest="as_json")
+
+
+def score_flags(p: Parser) -> None:
+    p.flag("run", "a finished run: score against its test set, in its tokens", nargs="?", type=Path)
+    files_flag(p, "--hyp", "a system's output, one sentence a line; repeat it for several")
+    files_flag(p, "--ref", "the references; repeat it for several")
+    files_flag(p, "--src", "the systems' input, for copying, self-BLEU and iBLEU")
+    p.flag("--export-sources", "write the run's test sources, for another system to answer", type=Path, metavar="TXT")
+    p.flag("--tokenize", "none splits at white space", choices=["13a", "none"], default="13a")
+    p.switch("--lowercase", "ignore case")
+    p.switch("--straight-quotes", "read curly quotes as straight ones, which sacreBLEU doesn't")
+    p.flag("--parser", "where the run's spaCy pipeline is, if it has moved", metavar="PATH")
+    wordnet_flag(p)
+    out_flag(p, "write the table as .csv or .tex")
+    p.switch("--json", "print JSON", dest="as_json")
+
+
+def compare_flags(p: Parser) -> None:
+    p.flag("runs", "finished runs with one test set", nargs="+", type=Path)
+    out_flag(p, "write the table as .csv or .tex")
+
+
+def inspect_flags(p: Parser) -> None:
+    p.flag("path", "toy, attachment, quora, coco, a file of pairs, or two aligned files", nargs="+")
+    columns_flag(p)
+    p.switch("--pairs", "print the pairs as read, and nothing else")
+    p.flag("--export", "write train, dev and test there, as aligned .src and .ref files", type=Path, metavar="DIR")
+    p.flag("--split", "for --export", choices=["random", "disjoint"], default="disjoint")
+    p.switch("--json", "print JSON", dest="as_json")
+
+
+def download_flags(p: Parser) -> None:
+    p.flag("name", "what to fetch", choices=["quora", "coco", "glove", "wordnet", "parser"])
+
+
+def reproduce_flags(p: Parser) -> None:
+    p.flag("experiment", "see docs/results.md",
+           choices=["syntax", "arms", "gcn", "attachment", "quick", "redecode", "converged", "multisample"])
+    p.flag("--data", "Quora's pairs", default="quora", metavar="PATH")
+    p.flag("--coco", "MSCOCO's captions", default="coco", metavar="PATH")
+    p.flag("--paranmt", "ParaNMT's pairs; without them its rows aren't run", metavar="PATH")
+    p.flag("--glove", "word vectors", default="glove", metavar="FILE")
+    p.flag("--seeds", "for syntax, arms and gcn [42 to 46]; the others use the first", nargs="+", type=int, metavar="N")
+    p.flag("--only", "train only the runs whose names match, such as '*50k*'", nargs="+", default=[], metavar="PATTERN")
+    p.flag("--epochs", "at most this many for each run, for a quick trial", type=int, metavar="N")
+    p.flag("--out", "the folder for the runs", type=Path, default=Path("runs"), metavar="DIR")
+    p.flag("--results", "the folder for records, tables and figures [OUT/results]", type=Path, metavar="DIR")
+    p.switch("--dry-run", "list what is missing and the time it needs, and train nothing")
+    device_flag(p)
+
+
+# Flags that several commands have
+
+def run_flags(p: Parser) -> None:
+    p.flag("run", "a folder that `train` made", type=Path)
+    p.flag("--parser", "where the run's spaCy pipeline is, if it has moved", metavar="PATH")
+    device_flag(p)
+
+
+def search_flags(p: Parser) -> None:
+    p.flag("--beam", "width of the search; 1 is greedy", type=int, default=1, metavar="K")
+    p.flag("--length-penalty", "rank by log p / length ** A", type=float, default=1.0, metavar="A")
+    p.flag("--no-repeat", "let no n-gram of this size come twice", type=int, default=0, metavar="N")
+
+
+def device_flag(p: Parser) -> None:
+    p.flag("--device", "where to compute: auto, cpu, cuda, or one GPU as in cuda:1", default="auto", metavar="NAME")
+
+
+def columns_flag(p: Parser) -> None:
+    p.flag("--columns", "SOURCE TARGET [LABEL]: names, or numbers from 1", nargs="+", default=[], metavar="X")
+
+
+def wordnet_flag(p: Parser) -> None:
+    p.flag("--wordnet", "WordNet 3.0's folder or zip, for METEOR", metavar="PATH")
+
+
+def files_flag(p: Parser, name: str, help: str) -> None:
+    p.flag(name, help, action="append", default=[], metavar="FILE")
+
+
+def out_flag(p: Parser, help: str) -> None:
+    p.flag("--out", f"{help}; repeat it for several", action="append", default=[], type=Path, metavar="FILE")
