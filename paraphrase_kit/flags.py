@@ -64,8 +64,9 @@ def generate_flags(p: Parser) -> None:
     p.flag("-n", "different paraphrases of each sentence, one a line", type=int, default=1)
     search_flags(p)
     p.flag("--faithful", "give an answer that passes the checks of its meaning, or none [on, but not with --drafts, "
-           "--sample or --temperature]", action=BooleanOptionalAction)
-    p.flag("--novel", "leave out paraphrases that only repeat the input [likewise]", action=BooleanOptionalAction)
+           "--sample or --temperature]", action=argparse.BooleanOptionalAction)
+    p.flag("--novel", "leave out paraphrases that only repeat the input [likewise]",
+           action=argparse.BooleanOptionalAction)
     p.flag("--keep", "a phrase that must come through as it is; repeat it for several", action="append", default=[],
            metavar="TEXT")
     p.switch("--sample", "draw z (vae-*, redecode) or the words (rnn, gcn) at random")

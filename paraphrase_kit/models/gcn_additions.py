@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from data import UNK, Batch, Sentence, Source, padded, zipf
+from data import UNK, Batch, Sentence, Source, zipf
 from gcn import Config, Encoder, Seq2Seq, State, Step
 from paraphrase_kit.models.fast import aligned_linear
 from paraphrase_kit.settings import Settings
@@ -136,8 +137,10 @@ class Copying(Seq2Seq):
 
 def pointers(ids: Tensor, sentences: Sequence[Sentence], sources: Sequence[Sentence], V: int) -> Tensor:
     """The sentences' `ids`, but each <unk> whose word the source has becomes V + its first position there."""
-    rows = []
-    for sentence, source in zip(sentences, sources, strict=True):
-        known = source.words
-        rows.append([V + known.index(word) if word in known else UNK for word in sentence.words])
-    return torch.where(ids == UNK, padded(rows, ids.shape[1]).to(ids.device), ids)
+    found = ids.cpu().numpy().copy()
+    for b, i in np.argwhere(found == UNK).tolist():
+        word = sentences[b].words[i]
+        known = sources[b].words
+        if word in known:
+            found[b, i] = V + known.index(word)
+    return torch.from_numpy(found).to(ids.device)
