@@ -70,7 +70,7 @@ def quick(seeds: Sequence[int]) -> list[Job]:
     return [make_job("quora-quick", seeds[0], split="disjoint", preset="quick"),
             make_job("quora-long", seeds[0], "beam", split="disjoint", **LONG),
             make_job("quora-quick-random", seeds[0], preset="quick"),
-            make_job("quora-long-random", seeds[0], "beam", **LONG)]
+            make_job("quora-long-random", seeds[0], "beam", gcn_dropout=True, **LONG)]
 
 
 def redecode(seeds: Sequence[int]) -> list[Job]:
