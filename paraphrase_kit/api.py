@@ -18,7 +18,7 @@ from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.score import evaluation, reports, saved
 from paraphrase_kit.score.texts import measure
 from paraphrase_kit.settings import Settings, flag_name
-from paraphrase_kit.train import machine
+from paraphrase_kit.train import machine, runfolder
 from paraphrase_kit.train.launch import launch
 from paraphrase_kit.train.plan import Plan, make_plan
 
@@ -100,7 +100,7 @@ def train_and_score(flags: Mapping[str, Any], out: Path | None, resume: bool, de
     with machine.process_group(device):
         plan = machine.on_first_process(lambda: make_plan(flags, out, resume, parts))
         launch(plan, device, checkpoint_seconds, parts or {})
-    if machine.RANK == 0 and not (plan.run / "scores.json").exists():  # a finished run's scores are never replaced
+    if machine.RANK == 0 and not runfolder.is_finished(plan.run):  # a finished run's scores are never replaced
         evaluation.evaluate(plan.run, device=device, save=True, parts=parts)
     return plan
 

@@ -19,6 +19,8 @@ from paraphrase_kit.files import (
     zip_members,
 )
 
+HEADER = re.compile("[0-9]+ [0-9]+")  # word2vec's: how many words, and their size
+
 
 def vector_lines(path: str, size: int) -> Iterator[str]:
     """The lines of a text or gz file. From a zip, those of its only file of vectors, or of the one named for `size`.
@@ -53,7 +55,7 @@ def vector_size(path: str, size: int) -> int:
     """How many numbers the file's first vector has. `size` chooses among the files of a zip."""
     for line in vector_lines(path, size):
         line = " ".join(line.split())
-        if line and not re.fullmatch("[0-9]+ [0-9]+", line):
+        if line and not HEADER.fullmatch(line):
             return count_numbers(line) or size
     return size
 
@@ -72,7 +74,7 @@ def read_vectors(path: str, index: Mapping[str, int], size: int) -> dict[int, np
             line = re.sub(" +", " ", line)
         if not line:
             continue
-        if not width and re.fullmatch("[0-9]+ [0-9]+", line):  # word2vec's header: how many words, and their size
+        if not width and HEADER.fullmatch(line):
             continue
         width = width or count_numbers(line)
         spaces = line.count(" ")

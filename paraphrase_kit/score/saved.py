@@ -27,7 +27,7 @@ def keep_scores(run: Path, on: str, sheet: Sheet, outputs: list[Tokens], result:
 def read_scores(run: Path) -> dict[str, Any]:
     """This is where the scores of an earlier version are brought up to date. Their file stays as it is."""
     settings, _ = runfolder.read_run(run)
-    if not (run / "scores.json").exists():
+    if not runfolder.is_finished(run):
         raise UserError(f"{run} isn't finished. Go on with it: train --resume --out {run}")
     with runfolder.opening(run / "scores.json"):
         scores = runfolder.read_json(run / "scores.json")

@@ -62,7 +62,7 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
         if any(name not in record for name in ("test", "dev", *job.measures)):
             check_seeds(job, flags, records, results)
             todo.append((job, flags))
-            minutes = 1 if (out / job.name / "scores.json").exists() else estimate(job, flags["epochs"])
+            minutes = 1 if runfolder.is_finished(out / job.name) else estimate(job, flags["epochs"])
             note(f"{job.name}: about {minutes:.0f} minutes")
             total += minutes
         elif record["settings"]["data"] != file_names(flags["data"]):
@@ -136,7 +136,7 @@ def finish(job: Job, flags: dict[str, Any], run: Path, path: Path, device: torch
         flags["glove"] = str(downloads.fetch("glove"))
     plan = make_plan(dict(model="gcn") | flags, run, resume=True, parts=None)
     launch(plan, device, checkpoint_seconds=120, parts={})
-    if not (run / "scores.json").exists():
+    if not runfolder.is_finished(run):
         evaluate(run, device=device, save=True)
 
     record = describe(run)

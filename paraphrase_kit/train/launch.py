@@ -57,7 +57,7 @@ def launch(plan: Plan, device: torch.device, checkpoint_seconds: float, parts: P
         trainer = Trainer(system, prepared.sources, prepared.targets)
         if saved:
             trainer.restore(run)
-            if trainer.is_over() and (run / "scores.json").exists():
+            if trainer.is_over() and runfolder.is_finished(run):
                 note(f"{run} is finished, and is left as it is. To train anew, as after a change to the model's code, "
                      "choose another --out or delete that folder.")
                 return

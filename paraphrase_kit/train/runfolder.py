@@ -19,6 +19,7 @@ import torch
 from torch import Tensor, nn
 
 from data import Sentence, Vocabulary
+from paraphrase_kit.corpus import evidence
 from paraphrase_kit.corpus.conllu import conllu_sentences
 from paraphrase_kit.corpus.readers import Pair
 from paraphrase_kit.files import UserError, atomic, is_out_of_memory, write_text
@@ -30,7 +31,7 @@ from paraphrase_kit.train.machine import pick_device
 
 FORMAT = 3  # 2 added the names of parts and the held-out trees, and 3 the evidence and the checksums
 BEFORE = dict(gcn_dropout=True, whole_words=False, held_out_apart=False)  # in the formats that lack these settings
-FIXED_FILES = ["vocabulary.json", "evidence.json", "seen.json", "dev.json", "test.json", "dev.conllu", "test.conllu"]
+FIXED_FILES = ["vocabulary.json", evidence.FILE, "seen.json", "dev.json", "test.json", "dev.conllu", "test.conllu"]
 
 
 # Beginning a run
@@ -41,6 +42,10 @@ def has_begun(run: Path) -> bool:
 
 def is_planned(run: Path) -> bool:
     return (run / "planned-run.json").exists() and not has_begun(run)
+
+
+def is_finished(run: Path) -> bool:
+    return (run / "scores.json").exists()
 
 
 @contextmanager
