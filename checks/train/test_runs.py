@@ -179,6 +179,12 @@ def test_a_newer_format_is_refused(run, cli):
     assert "newer version" in cli("generate", run, "hi", status=2).err
 
 
+@pytest.mark.posix("named pipes")
+def test_vectors_from_a_pipe_are_refused_since_a_first_look_would_use_some_up(cli, tmp_path):
+    os.mkfifo(tmp_path / "vectors")
+    assert "is a pipe" in cli("train", "--model", "vae-s", "--glove", "vectors", status=2).err
+
+
 def test_captions_train_on_frozen_vectors_and_the_run_outlives_their_file(cli, tmp_path):
     (tmp_path / "captions").write_text(coco(range(40)))
     (tmp_path / "vectors").write_text("photo 1 2 3\nview 4 5 6\n")

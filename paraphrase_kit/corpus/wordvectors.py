@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -53,6 +54,8 @@ def count_numbers(line: str) -> int:
 
 def vector_size(path: str, size: int) -> int:
     """How many numbers the file's first vector has. `size` chooses among the files of a zip."""
+    if path == "-" or Path(path).is_fifo():
+        raise UserError(f"{path} is a pipe, and word vectors are read more than once. Save them to a file first.")
     for line in vector_lines(path, size):
         line = " ".join(line.split())
         if line and not HEADER.fullmatch(line):
