@@ -134,12 +134,12 @@ def download_flags(p: Parser) -> None:
 
 def reproduce_flags(p: Parser) -> None:
     p.flag("experiment", "see docs/results.md",
-           choices=["syntax", "arms", "gcn", "attachment", "quick", "redecode", "converged", "multisample"])
+           choices=["syntax", "gcn", "attachment", "quick", "redecode", "converged", "multisample"])
     p.flag("--data", "Quora's pairs", default="quora", metavar="PATH")
     p.flag("--coco", "MSCOCO's captions", default="coco", metavar="PATH")
     p.flag("--paranmt", "ParaNMT's pairs; without them its rows aren't run", metavar="PATH")
     p.flag("--glove", "word vectors", default="glove", metavar="FILE")
-    p.flag("--seeds", "for syntax, arms and gcn [42 to 46]; the others use the first", nargs="+", type=int, metavar="N")
+    p.flag("--seeds", "for syntax and gcn [42 to 46]; the others use the first", nargs="+", type=int, metavar="N")
     p.flag("--only", "train only the runs whose names match, such as '*50k*'", nargs="+", default=[], metavar="PATTERN")
     p.flag("--epochs", "at most this many for each run, for a quick trial", type=int, metavar="N")
     p.flag("--out", "the folder for the runs", type=Path, default=Path("runs"), metavar="DIR")

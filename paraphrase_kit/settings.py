@@ -30,9 +30,9 @@ PRESETS_A: dict[str, dict[str, Any]] = {
     "paranmt": dict(min_count=10, layers=2, evaluate_every=2000, patience=10),
     "best": dict(copy=True, tie=True, embedding=300, embedding_std=0.3, vocab_size=5000, residual=True,
                  dropout=0.1, both_ways=True, learning_rate=3e-3, rate_decay=0.85, epochs=10, stop_on="ibleu"),
-    "quick": dict(copy=True, tie=True, embedding=128, embedding_std=0.3, hidden=160, vocab_size=5000, residual=True,
+    "quick": dict(copy=True, tie=True, embedding=128, embedding_std=0.3, hidden=112, vocab_size=5000, residual=True,
                   gcn_weights="direction", dropout=0.0, edge_dropout=0.0, both_ways=True, sampled_softmax=512,
-                  batch_size=96, learning_rate=4e-3, embedding_rate=4.0, schedule="linear", epochs=1),
+                  batch_size=128, learning_rate=6e-3, embedding_rate=3.0, schedule="linear", epochs=1),
 }
 PRESETS_B: dict[str, dict[str, Any]] = {
     "paper": dict(hidden=600, latent=1100, batch_size=32, learning_rate=5e-4, vocab_size=0, dropout=0.0, epochs=100),

@@ -6,15 +6,15 @@ from functools import partial
 import pytest
 from conftest import ROOT
 
-from paraphrase_kit.settings import resolve
 from paraphrase_kit.study import experiments, tables
+from paraphrase_kit.study.reproduce import check_settings, write_record
 from paraphrase_kit.train import runfolder
 
 
 def test_the_published_tables_are_those_of_the_records():
     page = (ROOT / "docs/results.md").read_text("utf-8") + (ROOT / "results/README.md").read_text("utf-8")
     assert tables.fill(page, tables.read_records(ROOT / "results")) == page
-    assert set(re.findall(r"<!-- (\w+) -->", page)) >= set(tables.TABLES) - {"syntax", "gcn_short"}
+    assert set(re.findall(r"<!-- (\w+) -->", page)) >= set(tables.TABLES) - {"gcn", "gcn_metrics", "gcn_short"}
 
 
 def test_an_arm_differs_from_the_rnn_by_welchs_interval():
@@ -31,22 +31,24 @@ def test_an_arms_lead_by_length_has_an_interval_in_each_bucket_that_has_pairs():
     def record(bleu):
         return dict(test=dict(by_length={"1-5": dict(pairs=7, model=bleu), "26+": dict(pairs=0, model=None)}))
 
-    bleus = {"rnn-0": 20, "rnn-1": 22, "nodrop-0": 25, "nodrop-1": 27}  # the same 5 ± 6.08
-    records = {f"quora20k-{name}": record(bleu) for name, bleu in bleus.items()}
-    rows = tables.arms_by_length(records, [0, 1]).splitlines()[2:]
+    bleus = {"rnn-0": 20, "rnn-1": 22, "gcn-0": 25, "gcn-1": 27}  # the same 5 ± 6.08
+    records = {f"quora50k-fixed-{name}": record(bleu) for name, bleu in bleus.items()}
+    rows = tables.syntax_by_length(records, [0, 1]).splitlines()[2:]
     assert [[cell.strip() for cell in row.strip("|").split("|")] for row in rows] == [
-        ["1-5", "7", "-", "+5.00 (-1.08 to +11.08)", "-"], ["26+", "0", "-", "-", "-"]]
+        ["1-5", "7", "+5.00 (-1.08 to +11.08)", "-"], ["26+", "0", "-", "-"]]
 
 
 def test_each_record_is_of_the_run_that_reproduce_would_train():
     jobs = {job.name: job for make in experiments.EXPERIMENTS.values() for job in make(experiments.SEEDS)}
     for path in (ROOT / "results").glob("*.json"):
-        saved, _ = runfolder.read_settings(path)
-        own = dict(data=saved.data, glove=saved.glove, whole_words=saved.whole_words,
-                   held_out_apart=saved.held_out_apart)
-        if saved.model == "rnn":  # where it has no effect
-            own["gcn_dropout"] = saved.gcn_dropout
-        assert resolve(**jobs[path.stem].flags | own) == saved, path.name
+        check_settings(path, jobs[path.stem].flags)
+
+
+def test_a_record_of_another_recipe_is_refused(cli, tmp_path):
+    record = runfolder.read_json(ROOT / "results/quora-quick-42.json")
+    record["settings"] |= dict(split="random", hidden=7)
+    write_record(tmp_path / "runs/results/quora-quick-42.json", record)
+    assert "other --split, --hidden." in cli("reproduce", "quick", "--dry-run", status=2).err
 
 
 @pytest.fixture
@@ -59,7 +61,7 @@ def reproduce(cli, pairs_file, tmp_path):
 
 @pytest.mark.parametrize("experiment, only", [
     ("gcn", "quora50k-gcn*"), ("syntax", "*shuffled*"), ("redecode", "quora-vae-iterdec2*"), ("multisample", "*plain*"),
-    ("converged", "*var*"), ("arms", "*bastings*"), ("quick", "quora-long-7")])
+    ("converged", "*var*"), ("quick", "quora-long-7")])
 def test_reproduce_trains_what_is_missing_and_skips_what_is_finished(reproduce, tmp_path, experiment, only):
     command = [experiment, "--only", only]
     assert "hours" in reproduce(*command, "--dry-run").err and not (tmp_path / "runs").exists()
@@ -78,19 +80,19 @@ def test_a_user_with_other_files_is_told_so_and_no_row_mixes_two_corpora(cli):
     result = cli("reproduce", "redecode", *published)
     assert "glove.840B.300d" in result.err and "85% of the release" in result.err and "val2014" in result.err
     assert "16 of 16 runs are finished" in result.err and "not run" not in result.out.split("LEAKED:")[0]
-    cli("reproduce", "gcn", "--only", "quora150k*", *published)
-    assert "can't join it" in cli("reproduce", "gcn", "--only", "quora50k*", *published, status=2).err
+    cli("reproduce", "gcn", *published)
+    assert "can't join it" in cli("reproduce", "syntax", "--seeds", 47, *published, status=2).err
 
 
 def test_a_record_with_another_subset_gives_no_row_of_table_2():
-    record = runfolder.read_json(ROOT / "results/quora50k-rnn-42.json")
-    assert "ours" not in tables.gcn_short({"quora50k-rnn-42": record}, [42])
-    record["test"]["version"] = 2
+    record = runfolder.read_json(ROOT / "results/quora50k-fixed-rnn-42.json")
     assert "rnn, ours, Quora50K" in tables.gcn_short({"quora50k-rnn-42": record}, [42])
+    del record["test"]["version"]
+    assert "ours" not in tables.gcn_short({"quora50k-rnn-42": record}, [42])
 
 
 def test_a_missing_run_changes_no_colour_in_the_figure():
-    records = {name: runfolder.read_json(ROOT / f"results/{name}.json")
-               for name in ("quora50k-rnn-42", "quora50k-gcn-42", "quora100k-rnn-42")}
+    record = runfolder.read_json(ROOT / "results/quora50k-fixed-rnn-42.json")
+    records = dict.fromkeys(["quora50k-rnn-42", "quora50k-gcn-42", "quora100k-rnn-42"], record)
     legends = re.findall(r'fill="(#\w+)"[^>]*>(rnn|gcn|copy the input)<', tables.figure("gcn", records, [42]))
     assert len(legends) == 5 and len(set(legends)) == 3

@@ -8,20 +8,8 @@ from paraphrase_kit.settings import MODELS
 SEEDS = range(42, 47)
 SIZES = {"quora50k": "Quora50K", "quora100k": "Quora100K", "quora150k": "Quora150K", "paranmt": "ParaNMT"}
 
-# On a fixed schedule all arms take the same steps and keep their last weights, so no run stops by chance.
-FIXED: dict[str, Any] = dict(sampled_softmax=512, schedule="linear")
 CONTROLS: dict[str, dict[str, Any]] = {
     "rnn": dict(model="rnn"), "gcn": dict(model="gcn"), "shuffled": dict(model="gcn", edges="shuffled")}
-BASTINGS: dict[str, Any] = dict(model="gcn", residual=True, gcn_weights="direction", gcn_layers=2)
-ARMS: dict[str, dict[str, Any]] = {
-    "rnn": dict(model="rnn"),
-    "gcn": dict(model="gcn", gcn_dropout=True),
-    "nodrop": dict(model="gcn"),
-    "bastings": BASTINGS,
-    "shuffled": BASTINGS | dict(edges="shuffled"),
-}
-LONG: dict[str, Any] = dict(preset="quick", embedding=192, hidden=192, dropout=0.1, batch_size=128,
-                            learning_rate=3e-3, embedding_rate=1.0, epochs=8)
 
 
 class Job(NamedTuple):
@@ -42,23 +30,20 @@ def make_job(name: str, seed: int, *measures: str, split: str = "random", **flag
 
 
 def syntax(seeds: Sequence[int]) -> list[Job]:
-    """After 12 epochs the development loss of quora50k-rnn-42 is within 0.03 of its lowest."""
-    return [make_job(f"quora50k-fixed-{arm}", seed, epochs=12, evaluate_every=1173, **FIXED, **flags)
+    """On a fixed schedule all arms take the same steps and keep their last weights, so no run stops by chance."""
+    fixed: dict[str, Any] = dict(schedule="linear", epochs=12, evaluate_every=1173, sampled_softmax=512)
+    return [make_job(f"quora50k-fixed-{arm}", seed, **fixed, **flags)
             for seed in seeds for arm, flags in CONTROLS.items()]
 
 
-def arms(seeds: Sequence[int]) -> list[Job]:
-    return [make_job(f"quora20k-{arm}", seed, epochs=8, evaluate_every=628, **FIXED, **flags)
-            for seed in seeds for arm, flags in ARMS.items()]
-
-
 def gcn(seeds: Sequence[int]) -> list[Job]:
+    """Paper A's Table 1, by its own recipe."""
     found = []
     for size in SIZES:
         recipe: dict[str, Any] = {"preset": "paranmt"} if size == "paranmt" else {}
         for seed in seeds:
             found.append(make_job(f"{size}-rnn", seed, model="rnn", **recipe))
-            found.append(make_job(f"{size}-gcn", seed, model="gcn", gcn_dropout=True, **recipe))
+            found.append(make_job(f"{size}-gcn", seed, model="gcn", **recipe))
     return found
 
 
@@ -68,9 +53,8 @@ def attachment(seeds: Sequence[int]) -> list[Job]:
 
 def quick(seeds: Sequence[int]) -> list[Job]:
     return [make_job("quora-quick", seeds[0], split="disjoint", preset="quick"),
-            make_job("quora-long", seeds[0], "beam", split="disjoint", **LONG),
-            make_job("quora-quick-random", seeds[0], preset="quick"),
-            make_job("quora-long-random", seeds[0], "beam", gcn_dropout=True, **LONG)]
+            make_job("quora-long", seeds[0], "beam", split="disjoint", preset="quick", embedding=192, hidden=192,
+                     dropout=0.1, learning_rate=3e-3, embedding_rate=1.0, epochs=8)]
 
 
 def redecode(seeds: Sequence[int]) -> list[Job]:
@@ -96,4 +80,4 @@ def multisample(seeds: Sequence[int]) -> list[Job]:
 
 
 EXPERIMENTS: dict[str, Callable[[Sequence[int]], list[Job]]] = {
-    jobs.__name__: jobs for jobs in (syntax, arms, gcn, attachment, quick, redecode, converged, multisample)}
+    jobs.__name__: jobs for jobs in (syntax, gcn, attachment, quick, redecode, converged, multisample)}

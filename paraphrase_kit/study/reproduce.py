@@ -19,7 +19,7 @@ from paraphrase_kit.corpus.examples import parse_all
 from paraphrase_kit.files import UserError, note, say, write_text
 from paraphrase_kit.score.evaluation import evaluate
 from paraphrase_kit.score.saved import read_scores
-from paraphrase_kit.settings import Settings, resolve
+from paraphrase_kit.settings import Settings, flag_name, resolve
 from paraphrase_kit.study import tables
 from paraphrase_kit.study.experiments import EXPERIMENTS, SEEDS, Job
 from paraphrase_kit.study.tables import Records
@@ -57,8 +57,8 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
     for job in chosen:
         flags = flags_of(job, files, epochs)
         record = records.get(job.name, {})
-        if record and record["settings"]["epochs"] != flags["epochs"]:
-            raise UserError(f"{results / job.name}.json is from other --epochs. Choose another --out.")
+        if record:
+            check_settings(results / f"{job.name}.json", flags)
         if any(name not in record for name in ("test", "dev", *job.measures)):
             check_seeds(job, flags, records, results)
             todo.append((job, flags))
@@ -109,6 +109,16 @@ def settings_of(job: Job) -> Settings:
     """Enough for planning. It needs none of the job's files."""
     flags = {name: value for name, value in job.flags.items() if name != "glove"}
     return resolve(**flags, data=[job.corpus])
+
+
+def check_settings(path: Path, flags: dict[str, Any]) -> None:
+    """A record of another recipe, such as an earlier release's, must not stand in this run's row."""
+    saved, _ = runfolder.read_settings(path)
+    free = ("data", "glove", "whole_words", "held_out_apart")  # its files, and how its format read them
+    wanted = resolve(**flags | {name: getattr(saved, name) for name in free})
+    different = [flag_name(name) for name, value in vars(wanted).items() if value != getattr(saved, name)]
+    if different:
+        raise UserError(f"{path} is from other {', '.join(different)}. Choose another --out or --results.")
 
 
 def check_seeds(job: Job, flags: dict[str, Any], records: Records, results: Path) -> None:

@@ -15,7 +15,7 @@ import metrics
 from paraphrase_kit import charts
 from paraphrase_kit.files import write_text
 from paraphrase_kit.score.reports import table_1
-from paraphrase_kit.score.tables import COPY, table
+from paraphrase_kit.score.tables import COPY, TITLES, table
 from paraphrase_kit.study.experiments import EXPERIMENTS, SEEDS, SIZES
 from paraphrase_kit.train import runfolder
 
@@ -30,10 +30,8 @@ PAPER_B = {  # BLEU and TER on Quora, then on MSCOCO
     "vae-itervar": (54.95, 30.45, 87.71, 5.80), "vae-iterdec3": (61.23, 26.86, 77.84, 11.85), "redecode": (None,) * 4}
 NAMES = {"gradient": "vae-iterdec2 --draft-gradient"}
 PAPER_B_DRAFT = {"quora": (22.12, 67.12, 23.19, 68.52), "coco": (8.09, 79.52, 8.02, 79.65)}  # its Table 5
-CONTROLS = {"rnn": "RNN", "gcn": "GCN", "shuffled": "GCN, shuffled trees"}
-ARMS = {"rnn": "RNN", "gcn": "GCN, input dropout", "nodrop": "GCN", "bastings": "Bastings's GCN",
-        "shuffled": "Bastings's, shuffled trees"}
-DIGITS = {"dev loss": 3, "BLEU": 2, "iBLEU": 2}  # what is compared on a fixed schedule
+CONTROLS = {"rnn": "RNN", "gcn": "GCN", "shuffled": "GCN on shuffled trees"}
+COMPARED = [("gcn", "rnn"), ("gcn", "shuffled"), ("shuffled", "rnn")]
 LEAKED = "LEAKED: the earlier decoders were fed the reference. These columns are a diagnostic, not a result."
 BLEUS = {"bleu": "BLEU", "self_bleu": "self-BLEU", "ibleu": "iBLEU"}
 
@@ -70,12 +68,16 @@ def has_papers_subsets(scores: Any) -> bool:
 
 # Paper A on a fixed schedule
 
-def arm_values(records: Records, name: str, seeds: Sequence[int]) -> dict[str, list[float]]:
-    """Each measure of an arm, with a value for each seed that is finished."""
-    scores = over_seeds(records, name, seeds)
-    return {"dev loss": [log[-1]["dev"]["ce"] for log in over_seeds(records, name, seeds, "log")],
-            "BLEU": [row["model"]["bleu"] for row in scores],
-            "iBLEU": [row["model"]["ibleu"] for row in scores]}
+def arm_values(records: Records, seeds: Sequence[int], key: str) -> dict[str, list[float]]:
+    """One measure of each arm, with a value for each seed that is finished."""
+    values = {}
+    for arm in CONTROLS:
+        runs = [records[name] for seed in seeds if (name := f"quora50k-fixed-{arm}-{seed}") in records]
+        if key == "loss":
+            values[arm] = [run["log"][-1]["dev"]["ce"] for run in runs]
+        else:
+            values[arm] = [run["test"]["model"][key] for run in runs]
+    return values
 
 
 def difference(values: Sequence[float], baseline: Sequence[float], digits: int) -> str | None:
@@ -87,44 +89,51 @@ def difference(values: Sequence[float], baseline: Sequence[float], digits: int) 
     return f"{gap:+.{digits}f} ({low:+.{digits}f} to {high:+.{digits}f})"
 
 
-def fixed_schedule(records: Records, seeds: Sequence[int], prefix: str, titles: Mapping[str, str],
-                   compared: Sequence[tuple[str, str]]) -> str:
-    """Each arm's means, and under them the differences between some pairs of arms."""
-    values = {arm: arm_values(records, f"{prefix}-{arm}", seeds) for arm in titles}
-    rows = []
-    for arm, title in titles.items():
-        count = len(values[arm]["BLEU"])
-        means = [f"{fmean(values[arm][name]):.{digits}f}" for name, digits in DIGITS.items()] if count else ["not run"]
-        rows.append([title, count, *means])
-    for arm, other in compared:
-        gaps = [difference(values[arm][name], values[other][name], digits) for name, digits in DIGITS.items()]
-        rows.append([f"{titles[arm]} minus {titles[other]}", None, *gaps])
-    return table(["mean, or difference with its 95% interval", "seeds", *DIGITS], rows)
+def arms_table(records: Records, seeds: Sequence[int], titles: Mapping[str, str]) -> str:
+    """A column for each measure: the arms' means, copying's score, and the differences between the arms."""
+    copy = look(over_seeds(records, "quora50k-fixed-rnn", seeds), 0, "copy")
+    counts = [len(found) for found in arm_values(records, seeds, "loss").values()]
+    columns: list[list[Any]] = [
+        [*CONTROLS.values(), COPY, *(f"{CONTROLS[arm]} minus {CONTROLS[other]}" for arm, other in COMPARED)],
+        [*counts, None, *(None for _ in COMPARED)]]
+    for key in titles:
+        digits = 3 if key == "loss" else 2
+        values = arm_values(records, seeds, key)
+        means = [f"{fmean(found):.{digits}f}" if found else "not run" for found in values.values()]
+        gaps = [difference(values[arm], values[other], digits) for arm, other in COMPARED]
+        columns.append([*means, look(copy, key), *gaps])
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    return table(["mean, or difference with its 95% interval", "seeds", *titles.values()], rows)
 
 
 def syntax(records: Records, seeds: Sequence[int]) -> str:
-    return fixed_schedule(records, seeds, "quora50k-fixed", CONTROLS, [("gcn", "rnn"), ("gcn", "shuffled")])
+    return arms_table(records, seeds, {"loss": "dev loss", "bleu": "BLEU", "ibleu": "iBLEU"})
 
 
-def arms(records: Records, seeds: Sequence[int]) -> str:
-    compared = [("gcn", "rnn"), ("nodrop", "rnn"), ("bastings", "rnn"), ("bastings", "shuffled")]
-    return fixed_schedule(records, seeds, "quora20k", ARMS, compared)
+def syntax_metrics(records: Records, seeds: Sequence[int]) -> str:
+    """The other metrics of Table 1."""
+    return arms_table(records, seeds, {key: TITLES[key] for key in ("meteor", "rouge1", "rouge2", "rougeL")})
 
 
-def arms_by_length(records: Records, seeds: Sequence[int]) -> str:
-    """Section 6.3's question, with the arms' own test in each bucket of source lengths."""
+def syntax_by_length(records: Records, seeds: Sequence[int]) -> str:
+    """Section 6.3's question, with the same test in each bucket of source lengths."""
     def bleus(arm: str, bucket: str) -> list[float]:
-        rows = [run["by_length"][bucket] for run in over_seeds(records, f"quora20k-{arm}", seeds)]
+        rows = [run["by_length"][bucket] for run in over_seeds(records, f"quora50k-fixed-{arm}", seeds)]
         return [row["model"] for row in rows if row["pairs"]]
 
-    compared = ["gcn", "nodrop", "bastings"]
-    buckets = look(over_seeds(records, "quora20k-rnn", seeds), 0, "by_length") or {}
+    others = ["rnn", "shuffled"]
+    buckets = look(over_seeds(records, "quora50k-fixed-gcn", seeds), 0, "by_length") or {}
     rows = []
     for bucket, row in buckets.items():
-        leads = [difference(bleus(arm, bucket), bleus("rnn", bucket), 2) for arm in compared]
+        leads = [difference(bleus("gcn", bucket), bleus(other, bucket), 2) for other in others]
         rows.append([bucket, row["pairs"], *leads])
-    titles = [f"{ARMS[arm]} minus RNN" for arm in compared]
+    titles = [f"GCN minus {CONTROLS[other]}" for other in others]
     return table(["source tokens", "test pairs", *titles], rows or [["not run"]])
+
+
+def syntax_short(records: Records, seeds: Sequence[int]) -> str:
+    runs = {model: over_seeds(records, f"quora50k-fixed-{model}", seeds) for model in PAPER_A_SHORT}
+    return table_2({"quora50k": runs})
 
 
 def attachment(records: Records, seeds: Sequence[int]) -> str:
@@ -160,11 +169,15 @@ def gcn_metrics(records: Records, seeds: Sequence[int]) -> str:
 
 
 def gcn_short(records: Records, seeds: Sequence[int]) -> str:
-    """Table 2."""
+    return table_2(runs_by_size(records, seeds))
+
+
+def table_2(runs: Mapping[str, Mapping[str, Sequence[Any]]]) -> str:
+    """The scores on short sources, from each size's runs of each model."""
     rows: list[list[Any]] = []
     for model, published in PAPER_A_SHORT.items():
         rows.append([f"{model}, the paper, Quora150K", *published])
-        for size, groups in runs_by_size(records, seeds).items():
+        for size, groups in runs.items():
             found = [look(run, "short", "model") for run in groups[model] if has_papers_subsets(run)]
             values = [[row["meteor"], row["bleu"], *row["precisions"]] for row in found if row]
             if values:
@@ -175,15 +188,13 @@ def gcn_short(records: Records, seeds: Sequence[int]) -> str:
 # Our own recipes
 
 def quick(records: Records, seeds: Sequence[int]) -> str:
-    rows = []
-    for split, suffix in ("disjoint", ""), ("random", "-random"):
-        short = records.get(f"quora-quick{suffix}-{seeds[0]}")
-        long = records.get(f"quora-long{suffix}-{seeds[0]}")
-        rows.append([split, "`--preset quick`", *cells(look(short, "test", "model"))])
-        rows.append([split, "the long run", *cells(look(long, "test", "model"))])
-        rows.append([split, "the long run, beam 5", *cells(look(long, "beam"))])
-        rows.append([split, COPY, *cells(look(short or long, "test", "copy"))])
-    return table(["split", "all of Quora", *BLEUS.values()], rows)
+    short = records.get(f"quora-quick-{seeds[0]}")
+    long = records.get(f"quora-long-{seeds[0]}")
+    rows = [["`--preset quick`", *cells(look(short, "test", "model"))],
+            ["the long run", *cells(look(long, "test", "model"))],
+            ["the long run, beam 5", *cells(look(long, "beam"))],
+            [COPY, *cells(look(short or long, "test", "copy"))]]
+    return table(["all of Quora, disjoint split", *BLEUS.values()], rows)
 
 
 # Paper B
@@ -246,8 +257,8 @@ def multisample(records: Records, seeds: Sequence[int]) -> str:
 
 
 TABLES: dict[str, Callable[[Records, Sequence[int]], str]] = {make.__name__: make for make in (
-    syntax, arms, arms_by_length, attachment, gcn, gcn_metrics, gcn_short, quick, redecode, redecode_drafts, converged,
-    multisample)}
+    syntax, syntax_by_length, syntax_metrics, syntax_short, attachment, gcn, gcn_metrics, gcn_short, quick, redecode,
+    redecode_drafts, converged, multisample)}
 
 
 def report(experiment: str, records: Records, seeds: Sequence[int]) -> str:
@@ -259,24 +270,20 @@ def report(experiment: str, records: Records, seeds: Sequence[int]) -> str:
 
 def figure(experiment: str, records: Records, seeds: Sequence[int]) -> str:
     if experiment == "syntax":
-        return seeds_figure(records, seeds, "quora50k-fixed", CONTROLS)
-    if experiment == "arms":
-        return seeds_figure(records, seeds, "quora20k", ARMS)
+        return seeds_figure(records, seeds)
     groups = defaultdict(list)  # for each corpus and size, its runs' names
     for job in EXPERIMENTS[experiment](seeds[:1]):
         corpus, _, name = job.name.rpartition("-")[0].partition("-")
-        if experiment == "quick" and name.endswith("-random"):  # another split has another development set
-            continue
         groups[corpus].append(name)
     return lengths_figure(records, seeds, groups)
 
 
-def seeds_figure(records: Records, seeds: Sequence[int], prefix: str, titles: Mapping[str, str]) -> str:
+def seeds_figure(records: Records, seeds: Sequence[int]) -> str:
     """A dot for each seed of each arm."""
-    values = {title: arm_values(records, f"{prefix}-{arm}", seeds) for arm, title in titles.items()}
     panels = []
-    for name, heading in ("dev loss", "Development loss per word"), ("BLEU", "Test BLEU"), ("iBLEU", "Test iBLEU"):
-        panels.append(charts.dots(heading, {title: found[name] for title, found in values.items()}))
+    for key, heading in ("loss", "Development loss per word"), ("bleu", "Test BLEU"), ("ibleu", "Test iBLEU"):
+        values = arm_values(records, seeds, key)
+        panels.append(charts.dots(heading, {title: values[arm] for arm, title in CONTROLS.items()}))
     return charts.chart(panels)
 
 
@@ -320,5 +327,4 @@ if __name__ == "__main__":
     published = read_records(Path("results"))
     for page in Path("docs/results.md"), Path("results/README.md"):
         write_text(page, fill(page.read_text("utf-8"), published))
-    for name in "arms", "gcn":
-        write_text(Path(f"results/{name}.svg"), figure(name, published, SEEDS))
+    write_text(Path("results/syntax.svg"), figure("syntax", published, SEEDS))
