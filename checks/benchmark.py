@@ -46,6 +46,8 @@ from paraphrase_kit.train import launch
 TURNS, STEPS = 5, 8  # for a rate, each contender has this many turns of this many steps
 LAPS = 6             # of the race for quality
 FOREVER = 10**9
+# The others' time in that race, as a multiple of `quick`'s. With no more, the paper's recipe has hardly begun to learn.
+ALLOWED = {"JoeyNMT": 1.0, "paper's recipe": 1.5}
 
 # JoeyNMT at paper A's sizes, for the rates, and with the best settings that we found for it, for the race.
 JOEY_PAPER: dict[str, Any] = dict(embedding=256, hidden=128, vocab_size=0, dropout=0.2, input_feeding=False,
@@ -121,7 +123,7 @@ def dev_scores(worker: Worker, dev: list[Example]) -> dict[str, float]:
 
 
 def quality_part(args: argparse.Namespace) -> Result:
-    """A race on all the pairs. In each lap `quick` takes a share of its steps, and the others get as much time."""
+    """A race on all the pairs. In each lap `quick` takes a share of its steps, and the others get their time."""
     with ExitStack() as stack:
         rival, dev = joey(stack, args, JOEY_BEST)
         quick = Worker(stack, dict(data=[args.data], preset="quick"))
@@ -136,7 +138,8 @@ def quality_part(args: argparse.Namespace) -> Result:
                 if worker is quick:
                     spent[name] += worker.ask("train", math.ceil(quick.ask("epoch") / LAPS), FOREVER)["seconds"]
                 else:
-                    spent[name] += worker.ask("train", FOREVER, spent["quick"] - spent[name])["seconds"]
+                    due = ALLOWED[name] * spent["quick"] - spent[name]
+                    spent[name] += worker.ask("train", FOREVER, due)["seconds"]
                 laps[name].append(dict(seconds=spent[name]) | dev_scores(worker, dev))
                 print(f"{name:16}{spent[name]:5.0f} s   BLEU {laps[name][-1]['bleu']:5.2f}", flush=True)
             step_times.append(yardstick.ask("train", 15, FOREVER)["seconds"] / 15)
