@@ -52,9 +52,11 @@ def attachment(seeds: Sequence[int]) -> list[Job]:
 
 
 def quick(seeds: Sequence[int]) -> list[Job]:
+    long: dict[str, Any] = dict(preset="quick", embedding=192, hidden=192, dropout=0.1, learning_rate=3e-3,
+                                embedding_rate=1.0, epochs=8)
     return [make_job("quora-quick", seeds[0], split="disjoint", preset="quick"),
-            make_job("quora-long", seeds[0], "beam", split="disjoint", preset="quick", embedding=192, hidden=192,
-                     dropout=0.1, learning_rate=3e-3, embedding_rate=1.0, epochs=8)]
+            make_job("quora-long", seeds[0], "beam", split="disjoint", **long),
+            make_job("quora-long-random", seeds[0], "beam", gcn_dropout=True, **long)]
 
 
 def redecode(seeds: Sequence[int]) -> list[Job]:

@@ -189,12 +189,13 @@ def table_2(runs: Mapping[str, Mapping[str, Sequence[Any]]]) -> str:
 
 def quick(records: Records, seeds: Sequence[int]) -> str:
     short = records.get(f"quora-quick-{seeds[0]}")
-    long = records.get(f"quora-long-{seeds[0]}")
-    rows = [["`--preset quick`", *cells(look(short, "test", "model"))],
-            ["the long run", *cells(look(long, "test", "model"))],
-            ["the long run, beam 5", *cells(look(long, "beam"))],
-            [COPY, *cells(look(short or long, "test", "copy"))]]
-    return table(["all of Quora, disjoint split", *BLEUS.values()], rows)
+    rows = [["disjoint", COPY, *cells(look(short, "test", "copy"))],
+            ["disjoint", "`--preset quick`", *cells(look(short, "test", "model"))]]
+    for split, name in ("disjoint", "quora-long"), ("random", "quora-long-random"):
+        long = records.get(f"{name}-{seeds[0]}")
+        rows.append([split, "the long run", *cells(look(long, "test", "model"))])
+        rows.append([split, "the long run, beam 5", *cells(look(long, "beam"))])
+    return table(["split", "all of Quora", *BLEUS.values()], rows)
 
 
 # Paper B
@@ -274,6 +275,8 @@ def figure(experiment: str, records: Records, seeds: Sequence[int]) -> str:
     groups = defaultdict(list)  # for each corpus and size, its runs' names
     for job in EXPERIMENTS[experiment](seeds[:1]):
         corpus, _, name = job.name.rpartition("-")[0].partition("-")
+        if name.endswith("-random"):  # another split has another development set
+            continue
         groups[corpus].append(name)
     return lengths_figure(records, seeds, groups)
 
