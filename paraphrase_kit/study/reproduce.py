@@ -114,7 +114,9 @@ def settings_of(job: Job) -> Settings:
 def check_settings(path: Path, flags: dict[str, Any]) -> None:
     """A record of another recipe, such as an earlier release's, must not stand in this run's row."""
     saved, _ = runfolder.read_settings(path)
-    free = ("data", "glove", "whole_words", "held_out_apart")  # its files, and how its format read them
+    free = ["data", "glove", "whole_words", "held_out_apart"]  # its files, and how its format read them
+    if saved.glove:
+        free.append("embedding")  # which is the width of the file's vectors
     wanted = resolve(**flags | {name: getattr(saved, name) for name in free})
     different = [flag_name(name) for name, value in vars(wanted).items() if value != getattr(saved, name)]
     if different:
