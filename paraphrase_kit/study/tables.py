@@ -72,12 +72,17 @@ def arm_values(records: Records, seeds: Sequence[int], key: str) -> dict[str, li
     """One measure of each arm, with a value for each seed that is finished."""
     values = {}
     for arm in CONTROLS:
-        runs = [records[name] for seed in seeds if (name := f"quora50k-fixed-{arm}-{seed}") in records]
-        if key == "loss":
-            values[arm] = [run["log"][-1]["dev"]["ce"] for run in runs]
-        else:
-            values[arm] = [run["test"]["model"][key] for run in runs]
+        found = [measure(records.get(f"quora50k-fixed-{arm}-{seed}"), key) for seed in seeds]
+        values[arm] = [value for value in found if value is not None]
     return values
+
+
+def measure(record: Any, key: str) -> Any:
+    if key == "loss":
+        return look(record, "log", -1, "dev", "ce")
+    if key == "unseen":
+        return look(record, "test", "unseen", "model", "ibleu")
+    return look(record, "test", "model", key)
 
 
 def difference(values: Sequence[float], baseline: Sequence[float], digits: int) -> str | None:
@@ -107,7 +112,8 @@ def arms_table(records: Records, seeds: Sequence[int], titles: Mapping[str, str]
 
 
 def syntax(records: Records, seeds: Sequence[int]) -> str:
-    return arms_table(records, seeds, {"loss": "dev loss", "bleu": "BLEU", "ibleu": "iBLEU"})
+    titles = {"loss": "dev loss", "bleu": "BLEU", "ibleu": "iBLEU", "unseen": "iBLEU, unseen sources"}
+    return arms_table(records, seeds, titles)
 
 
 def syntax_metrics(records: Records, seeds: Sequence[int]) -> str:
