@@ -6,8 +6,9 @@ from functools import partial
 import pytest
 from conftest import ROOT
 
+from paraphrase_kit.settings import resolve
 from paraphrase_kit.study import experiments, tables
-from paraphrase_kit.study.reproduce import check_settings, write_record
+from paraphrase_kit.study.reproduce import write_record
 from paraphrase_kit.train import runfolder
 
 
@@ -41,7 +42,10 @@ def test_an_arms_lead_by_length_has_an_interval_in_each_bucket_that_has_pairs():
 def test_each_record_is_of_the_run_that_reproduce_would_train():
     jobs = {job.name: job for make in experiments.EXPERIMENTS.values() for job in make(experiments.SEEDS)}
     for path in (ROOT / "results").glob("*.json"):
-        check_settings(path, jobs[path.stem].flags)
+        saved, _ = runfolder.read_settings(path)
+        own = dict(data=saved.data, glove=saved.glove, whole_words=saved.whole_words,
+                   held_out_apart=saved.held_out_apart)
+        assert resolve(**jobs[path.stem].flags | own) == saved, path.name
 
 
 def test_a_record_of_another_recipe_is_refused(cli, tmp_path):
