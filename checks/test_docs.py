@@ -93,7 +93,7 @@ def test_the_readmes_figures_are_those_of_the_records():
         f"it loses {difference(seeds(gcn), seeds(shuffled)).value:.2f} on shuffled",
         f"BLEU {findings.PAPER_B['quora']['vae-iterdec2'][0]} on Quora",
         f"and {findings.PAPER_B['coco']['vae-iterdec2'][0]} on MSCOCO",
-        f"size get {figure('quora-paper')} and {figure('coco-paper')} in",
+        f"size get {figure('quora-paper-size')} and {figure('coco-paper-size')} in",
         f"reaches {figure('coco-gradient', 'leak bleu')} on MSCOCO, but only if",
         "the GCN gets {:.0f}% exactly right, and an RNN gets {:.0f}%".format(*exact),
         "answers {:.0%} of fresh Quora questions and {:.1%} of real requests".format(*answered),

@@ -79,7 +79,7 @@ def test_a_user_with_other_files_is_told_so_and_no_row_mixes_two_corpora(cli):
     assert "glove.840B.300d" in result.err and "85% of the release" in result.err and "val2014" in result.err
     assert "16 of 16 runs are finished" in result.err and "not run" not in result.out
     cli("reproduce", "gcn", *published)
-    assert "coco-paper-42: about" in cli("reproduce", "paper-size", "--dry-run").err
+    assert "coco-paper-size-42: about" in cli("reproduce", "paper-size", "--dry-run").err
     assert "can't join it" in cli("reproduce", "syntax", "--seeds", 47, *published, status=2).err
 
 
