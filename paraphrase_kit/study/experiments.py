@@ -84,8 +84,8 @@ def converged(seeds: Sequence[int]) -> list[Job]:
 
 
 def paper_size(seeds: Sequence[int]) -> list[Job]:
-    return [make_job(f"{corpus}-paper-size", seeds[0], "leak", model="vae-iterdec2", preset="paper", glove=True,
-                     epochs=4) for corpus in ("quora", "coco")]
+    flags: dict[str, Any] = dict(model="vae-iterdec2", preset="paper", glove=True, epochs=4)
+    return [make_job(f"{corpus}-paper-size", seeds[0], "leak", **flags) for corpus in ("quora", "coco")]
 
 
 def multisample(seeds: Sequence[int]) -> list[Job]:
