@@ -42,16 +42,6 @@ class Sentence(NamedTuple):
         return ["" if head == j else self.labels[j] for j, head in enumerate(self.heads)]
 
 
-def parse(texts: Iterable[str], parser: str = PARSER) -> list[Sentence]:
-    """`parser` is a spaCy pipeline's name or folder. "blank:en" needs no download, and gives tokens alone."""
-    try:
-        nlp = spacy.load(parser)
-    except OSError as error:
-        raise ValueError(f"spaCy can't load {parser}. Install it with `python -m spacy download {parser}`, or give "
-                         "the `parser` folder that `python paraphrase.py download parser` prints.") from error
-    return [from_spacy(doc) for doc in nlp.pipe(texts)]
-
-
 def from_spacy(doc: Doc) -> Sentence:
     tokens = [token.text for token in doc]
     if not doc.has_annotation("DEP"):
@@ -209,6 +199,19 @@ def similar_batches(source_lengths: np.ndarray, target_lengths: np.ndarray, batc
 
 def pieces(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return [rows[i:i + size] for i in range(0, len(rows), size)]
+
+
+# Only `story` and the labs use what follows. The commands parse through a cache, in paraphrase_kit/corpus/parsing.py,
+# and their synthetic pairs are in paraphrase_kit/corpus/toy.py.
+
+def parse(texts: Iterable[str], parser: str = PARSER) -> list[Sentence]:
+    """`parser` is a spaCy pipeline's name or folder. "blank:en" needs no download, and gives tokens alone."""
+    try:
+        nlp = spacy.load(parser)
+    except OSError as error:
+        raise ValueError(f"spaCy can't load {parser}. Install it with `python -m spacy download {parser}`, or give "
+                         "the `parser` folder that `python paraphrase.py download parser` prints.") from error
+    return [from_spacy(doc) for doc in nlp.pipe(texts)]
 
 
 # Synthetic pairs, to learn from in a minute. Each frame's tree is written out, so they need no parser.

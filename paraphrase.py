@@ -1,9 +1,10 @@
-"""The whole story, for either paper: pairs, batches, a training loop, greedy decoding, a score.
+"""The training loop, for either paper. Then `story`: pairs, batches, that loop, greedy decoding, a score.
 
+    python paraphrase.py train --model gcn
     python -c "import paraphrase; print(paraphrase.story(model='gcn'))"
 
-This file, data.py, gcn.py, redecode.py and metrics.py need no other file of ours. The commands, as in
-`python paraphrase.py train --model gcn`, and calls such as `paraphrase.fit` are paraphrase_kit's.
+Both train through `make_optimizer` and `train`, so an edit there takes effect. `story` needs only this file, data.py,
+gcn.py, redecode.py and metrics.py. The commands, and calls such as `paraphrase.fit`, are paraphrase_kit's.
 """
 
 if __name__ == "__main__":  # before the imports, so that --help doesn't wait for torch
@@ -12,18 +13,55 @@ if __name__ == "__main__":  # before the imports, so that --help doesn't wait fo
 
 import importlib
 import random
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 import data
 import gcn
 import metrics
 import redecode
-from data import BOS, EOS, PAD, Sentence, Vocabulary
+from data import BOS, EOS, PAD, Batch, Sentence, Vocabulary
+
+# Training: section 5.2 of paper A. Every command and Python call that trains goes through these functions.
+
+def make_optimizer(weights: Iterable[Any], learning_rate: float) -> torch.optim.Optimizer:
+    return torch.optim.Adam(weights, learning_rate, fused=True)  # fused is the same update, in less time
+
+
+def train(model: nn.Module, optimizer: torch.optim.Optimizer,
+          batches: Iterable[Batch]) -> Iterator[tuple[Tensor, dict[str, Tensor]]]:
+    """One step for each batch. At each `yield` the caller may log, evaluate, change the learning rate or save."""
+    for batch in batches:
+        model.train()               # dropout on
+        loss, terms = model(batch)  # how unlikely the model finds the references
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        yield loss, terms
+
+
+def cuda_or_cpu(cuda: str | torch.device = "cuda") -> torch.device:
+    """The GPU, if there is one and it works. torch also finds those that are too old for it."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    try:
+        torch.ones(1, device=cuda).item()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        print(f"torch {torch.__version__} can't compute on this GPU ({cause}), which leaves the CPU.", file=sys.stderr)
+        return torch.device("cpu")
+    return torch.device(cuda)
+
+
+# Only `story` and the labs use what follows, so an edit here changes no command. The commands have fuller versions in
+# paraphrase_kit: corpus/examples.py for `parse_pairs`, corpus/splits.py for `split`, models/build.py for `build`,
+# train/trainer.py for `train_epochs`, and models/search.py for `greedy`.
 
 Model = gcn.Seq2Seq | redecode.ReDecode
 Pairs = list[tuple[Sentence, Sentence]]  # a source and its paraphrase
@@ -46,8 +84,8 @@ def story(model: str = "gcn", pairs: Iterable[tuple[str, str]] | None = None, ep
 
     vocabulary = Vocabulary.build((sentence for pair in train_set for sentence in pair), min_count=1)
     torch.manual_seed(0)
-    network = build(model, vocabulary).to("cuda" if torch.cuda.is_available() else "cpu")
-    train(network, vocabulary, train_set, epochs)
+    network = build(model, vocabulary).to(cuda_or_cpu())
+    train_epochs(network, vocabulary, train_set, epochs)
 
     outputs = [greedy(network, vocabulary, source) for source, _ in test_set]
     for (source, _), output in zip(test_set[:3], outputs, strict=False):
@@ -95,27 +133,22 @@ def build(model: str, vocabulary: Vocabulary) -> Model:
                        len(vocabulary.labels))
 
 
-def train(model: Model, vocabulary: Vocabulary, pairs: Pairs, epochs: int, batch_size: int = 32,
-          learning_rate: float = 3e-3, seed: int = 0) -> None:
-    """Section 5.2 of paper A. The kit's trainer is this loop, with a development set and checkpoints."""
+def train_epochs(model: Model, vocabulary: Vocabulary, pairs: Pairs, epochs: int, batch_size: int = 32,
+                 learning_rate: float = 3e-3, seed: int = 0) -> None:
+    """Hand `train` each epoch's batches, and print their mean loss."""
     device = next(model.parameters()).device
-    optimizer = torch.optim.Adam(model.parameters(), learning_rate)
+    optimizer = make_optimizer(model.parameters(), learning_rate)
     source_lengths = np.array([len(source.tokens) for source, _ in pairs])
     target_lengths = np.array([len(target.tokens) for _, target in pairs])
-    model.train()  # dropout on
     for epoch in range(epochs):
         rng = np.random.default_rng([seed, epoch])
-        total = 0.0
+        batches = []
         for rows in data.similar_batches(source_lengths, target_lengths, batch_size, rng):
             sources = [pairs[row][0] for row in rows]
             references = [pairs[row][1] for row in rows]
-            batch = data.make_batch(sources, references, vocabulary).to(device)
-            loss, _ = model(batch)  # how unlikely the model finds the references
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            total += loss.item() * len(rows)
-        print(f"epoch {epoch + 1}: loss {total / len(pairs):.2f} per sentence")
+            batches.append(data.make_batch(sources, references, vocabulary).to(device))
+        losses = [loss.item() for loss, _ in train(model, optimizer, batches)]
+        print(f"epoch {epoch + 1}: loss {np.mean(losses):.2f} per sentence")
     model.eval()  # dropout off
 
 
@@ -136,8 +169,9 @@ def greedy(model: Model, vocabulary: Vocabulary, source: Sentence, max_length: i
     return vocabulary.decode(words[1:])
 
 
+# The kit's Python calls. It is imported only if one of them is asked for.
+
 def __getattr__(name: str) -> Any:
-    """These calls are the kit's, which is imported only if one of them is asked for."""
     if name not in ("fit", "load", "measure", "evaluate", "compare"):
         raise AttributeError(f"module 'paraphrase' has no attribute {name!r}")
     return getattr(importlib.import_module("paraphrase_kit.api"), name)

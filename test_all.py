@@ -492,7 +492,7 @@ def test_gradients_reach_every_weight_of_every_decoder(model):
 @pytest.mark.parametrize("name", ["gcn", "vae-var"])
 def test_each_model_can_learn_three_pairs_by_heart(name):
     model = tiny(name)
-    paraphrase.train(model, VOCABULARY, PAIRS, epochs=80, learning_rate=0.02)
+    paraphrase.train_epochs(model, VOCABULARY, PAIRS, epochs=80, learning_rate=0.02)
     assert all(paraphrase.greedy(model, VOCABULARY, source) == target.words for source, target in PAIRS)
 
 

@@ -94,7 +94,7 @@ class Ours(Contender):
 
     def learn(self, batch: Any) -> tuple[int, float]:
         self.trainer.progress.sums = {}
-        self.trainer.step(batch)
+        next(self.trainer.steps([batch]))
         sums = self.trainer.progress.sums
         return int(sums["words"]), float(sums["loss"] / sums["words"])
 

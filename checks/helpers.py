@@ -1,8 +1,14 @@
 """What several files of tests need."""
 
 import json
+import os
+import socket
+import subprocess
+import sys
 
+import numpy as np
 import torch
+from conftest import ROOT
 
 from paraphrase_kit.corpus.compact import Sentences
 from paraphrase_kit.models.system import System
@@ -25,6 +31,10 @@ def trainer_of(system):
     return Trainer(system, Sentences(source for source, _ in PAIRS), Sentences(target for _, target in PAIRS))
 
 
+def take_step(trainer, rows=(0, 1, 2)):
+    list(trainer.steps([np.array(rows)]))
+
+
 def words(system, sources):
     return [outputs[0].drafts for outputs in system.decode(sources)]
 
@@ -37,9 +47,23 @@ def assert_same_weights(a, b):
 
 
 def files_of(run):
-    return {path.name: path.read_bytes() for path in run.iterdir() if path.name != "train.lock"}
+    return {path.relative_to(run).as_posix(): path.read_bytes() for path in run.rglob("*")
+            if path.is_file() and path.name != "train.lock"}
 
 
 def coco(images, captions=5):
     return json.dumps({"annotations": [{"image_id": i, "caption": f"A photo {i},\n view {k}."} for i in images
                                        for k in range(captions)]})
+
+
+def torchrun(*arguments):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1",
+               f"--master-port={port}"]
+    folders = os.pathsep.join(str(ROOT / folder) for folder in (".", "checks", "checks/train"))
+    environment = os.environ | dict(PYTHONPATH=folders, GLOO_SOCKET_IFNAME=socket.if_nameindex()[0][1])  # loopback
+    result = subprocess.run([*command, *map(str, arguments)], env=environment, capture_output=True, text=True,
+                            timeout=300)
+    assert result.returncode == 0, result.stderr
+    return result

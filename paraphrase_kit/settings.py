@@ -6,7 +6,9 @@ A value comes from the first of these that has one: a flag, the preset, the mode
 import math
 import numbers
 import os
+from ast import literal_eval
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import Field, asdict, dataclass, field, fields, replace
 from typing import Any
 
@@ -48,6 +50,7 @@ FIXED = ("model", "punctuation", "embedding", "hidden", "layers", "gcn_layers", 
          "residual", "latent", "decoders", "attention", "posterior_reference", "see_source", "reread",
          "share_decoders")
 CORPUS = ("data", "dev", "test", "columns", "split", "train_size")
+SLOTS = ("readout", "encoder", "decoder", "later_memories")  # the fields of a Config that `build_model` fills
 
 
 def flag(default: Any, help: str, *, paper: str = "AB", choices: Any = None, least: float = 0,
@@ -128,7 +131,8 @@ class Settings:
     gcn_dropout: bool = flag(A.gcn_dropout, "apply --dropout to each GCN layer's input", paper="A")
     start_from: str = flag("", "start from this run's weights, vocabulary and settings")
 
-    # These have no flag. They are false in runs of format 1 and 2, which keep the reading that they were trained with.
+    added_fields: tuple[str, ...] = flag((), "")  # those that a student has added to the Config, as name=value
+    # These have no flag either. They are false in runs of format 1 and 2, which keep their old reading.
     whole_words: bool = flag(True, "")     # a placeholder or a URL is one token
     held_out_apart: bool = flag(True, "")  # given development and test pairs are left out of training
 
@@ -161,6 +165,8 @@ def resolve(**given: Any) -> Settings:
         if asked.paper == "A":
             values["edge_dropout"] = 0.0  # here one lost arc changes the meaning
     settings = Settings(**values | given)
+    added = added_values(settings)
+    settings = replace(settings, added_fields=tuple(f"{name}={value!r}" for name, value in added.items()))
     check_ranges(settings)
     check_combinations(settings)
     return settings
@@ -187,6 +193,20 @@ def paper_config(model: str) -> gcn.Config | redecode.Config:
     if Settings(model=model).paper == "A":
         return gcn.Config()
     return redecode.VARIANTS["vae-iterdec2" if model == "redecode" else model]
+
+
+def added_values(settings: Settings) -> dict[str, Any]:
+    """The fields that a student has added to the Config, each with the run's value if it has one.
+
+    A value that can't be written out, such as a function, is left to the Config.
+    """
+    saved = dict(text.split("=", 1) for text in settings.added_fields)
+    values = {}
+    for name, default in vars(paper_config(settings.model)).items():
+        if name not in SLOTS and not hasattr(settings, name):
+            with suppress(ValueError, SyntaxError):
+                values[name] = literal_eval(saved.get(name, repr(default)))
+    return values
 
 
 def model_values(model: str) -> dict[str, Any]:

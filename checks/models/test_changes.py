@@ -9,18 +9,16 @@ import sys
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import pytest
 import torch
 from conftest import ROOT
-from helpers import tiny, trainer_of, words
+from helpers import take_step, tiny, trainer_of, words
 from torch import nn
 
 import gcn
 import paraphrase
 import redecode
 from data import PAD
-from paraphrase_kit.models.parts import code_of
 from paraphrase_kit.settings import PRESETS_A, resolve
 from test_all import BUY, CATS, PAIRS, WHY, batch_of, source_of
 
@@ -30,7 +28,7 @@ SIZES = dict(hidden=16, embedding=16, epochs=1)
 def first_loss(system):
     trainer = trainer_of(system)
     trainer.probe()
-    trainer.step(np.arange(3))
+    take_step(trainer)
     return trainer.progress.sums["loss"]
 
 
@@ -164,11 +162,7 @@ def test_an_addition_that_would_do_nothing_is_refused_with_the_part(parts, flags
 
 
 def test_fit_refuses_what_it_would_pass_over_and_leaves_no_run(pairs_file, tmp_path):
-    class Old(gcn.Seq2Seq):
-        encoder_class = Flat
-
-    for parts, model, message in [({"model": Old}, "gcn", "Old has encoder_class"),
-                                  ({"decoder": CausalAttention}, "gcn-luong", "Use the model gcn"),
+    for parts, model, message in [({"decoder": CausalAttention}, "gcn-luong", "Use the model gcn"),
                                   ({"encoder": OwnVectors}, "rnn", "tie can't work with OwnVectors")]:
         with pytest.raises(ValueError, match=message):
             paraphrase.fit(pairs_file, model=model, preset="quick", out=tmp_path / "run", parts=parts, **SIZES)
@@ -299,20 +293,6 @@ def test_another_default_in_a_config_reaches_train(tmp_path):
     program = (f"import sys; sys.path.append({str(ROOT)!r}); from paraphrase_kit.settings import resolve; "
                "print(resolve().hidden, resolve(model='redecode').max_length)")
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).split() == ["7", "9"]
-
-
-# What a run knows of its code
-
-def version_of(body, helper="x"):
-    names = dict(nn=nn, __name__="mine")
-    exec(f"def helper(x): return {helper}\nclass Mine(nn.Module):\n  def forward(self, x):\n    {body}", names)
-    return code_of(names["Mine"]())
-
-
-def test_two_versions_of_a_class_have_two_fingerprints():
-    first = version_of("return helper(x) + 1")
-    assert first == version_of("return helper( x ) + 1  # a comment")
-    assert len({first, version_of("return helper(x) + 2"), version_of("return helper(x) + 1", "2 * x")}) == 3
 
 
 @pytest.mark.parametrize("flags", [dict(preset="quick", label_smoothing=0.1), dict(model="redecode", word_dropout=0.1)])

@@ -133,6 +133,8 @@ def test_fit_and_load_on_the_cpu_leave_the_allocator_and_the_gpu_alone(tmp_path,
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)  # as after the caller's set_device(1)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(paraphrase, "cuda_or_cpu", torch.device)
     assert machine.pick_device("auto") == machine.pick_device("cuda") == torch.device("cuda:1")
 
 
@@ -222,7 +224,7 @@ def test_a_parsed_run_stores_its_held_out_trees_too(trained, cli, monkeypatch):
 
 def test_from_starts_with_the_weights_adds_new_words_and_changes_nothing(trained, cli, tmp_path):
     earlier = trained("gcn", "--preset", "best")
-    files = {path: path.read_bytes() for path in earlier.iterdir()}
+    files = files_of(earlier)
     (tmp_path / "own").write_text("".join(f"{a}\t{b}\n".replace("piano", "zither") for a, b in toy.pairs(100)))
     cli("train", "--from", earlier, "--data", "own", "--out", "run", "--epochs", 1, "--learning-rate", 0)
     old, new = runfolder.load(earlier), runfolder.load(tmp_path / "run")
@@ -230,7 +232,7 @@ def test_from_starts_with_the_weights_adds_new_words_and_changes_nothing(trained
     assert new.vocabulary.words == [*old.vocabulary.words, "zither"]
     assert torch.equal(new.model.output.inner.linear.weight[:V], old.model.output.inner.linear.weight)
     assert torch.equal(new.model.encoder.bigru.weight_hh_l0, old.model.encoder.bigru.weight_hh_l0)
-    assert files == {path: path.read_bytes() for path in earlier.iterdir()}
+    assert files == files_of(earlier)
 
 
 @pytest.mark.parametrize("flags, name", [("--hidden 32", "--hidden"), ("--model rnn", "--model"), ("--copy", "--copy"),

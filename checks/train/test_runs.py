@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from itertools import islice
 
 import filelock
 import pytest
@@ -29,16 +30,18 @@ def run(trained, tmp_path):
     return shutil.copytree(trained("gcn"), tmp_path / "run")
 
 
+def interrupted_in(last, train=paraphrase.train):
+    def loop(*arguments):
+        yield from islice(train(*arguments), last - 1)
+        raise KeyboardInterrupt
+    return loop
+
+
 @pytest.mark.parametrize("model", ["gcn", "vae-itervar"])
 def test_ctrl_c_in_mid_epoch_and_more_epochs_end_as_an_unbroken_run(trained, cli, pairs_file, tmp_path, monkeypatch,
                                                                     model):
-    def interrupted(self, rows, step=Trainer.step):
-        step(self, rows)
-        if self.progress.step == 4:
-            raise KeyboardInterrupt
-
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "step", interrupted)
+        patch.setattr(paraphrase, "train", interrupted_in(4))
         cli("train", "--model", model, "--data", pairs_file, *TINY, "--epochs", 1, "--checkpoint-seconds", 0,
             status=130)
     run, = (tmp_path / "runs").iterdir()
@@ -48,15 +51,10 @@ def test_ctrl_c_in_mid_epoch_and_more_epochs_end_as_an_unbroken_run(trained, cli
 
 
 def test_quick_resumes_exactly_and_refuses_other_epochs(trained, cli, pairs_file, tmp_path, monkeypatch):
-    def interrupted(self, rows, step=Trainer.step):
-        step(self, rows)
-        if self.progress.step == 25:
-            raise KeyboardInterrupt
-
     flags = ["--preset", "quick", "--sampled-softmax", "8"]
     whole = trained("gcn", *flags)
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "step", interrupted)
+        patch.setattr(paraphrase, "train", interrupted_in(25))
         cli("train", "--data", pairs_file, *TINY, *flags, "--out", "run", "--checkpoint-seconds", 0, status=130)
     assert "train --from run" in cli("train", "--resume", "--out", "run", "--epochs", 3, status=2).err
     assert "from step 24" in cli("train", "--resume", "--out", "run").err
@@ -80,8 +78,8 @@ def test_a_run_that_is_killed_at_any_write_goes_on_with_the_same_command(tmp_pat
         patch.setattr(writing, "rename", rename)
         fit(tmp_path / "whole")
     assert moments[0].name == "0-planned-run.json" and moments[-1].name.endswith("scores.json")
-    alike = ".svg", "seen.json", "dev.json", "test.json", "test.ref", "test.out"  # each is like the moment before it
-    for run in [run for run in moments if not run.name.endswith(alike)]:
+    alike = ".py", ".svg", "seen.json", "dev.json", "test.json", "test.ref", "test.out"  # like the moment before
+    for run in [run for run in moments if not run.name.endswith(alike) or run.name.endswith("gcn.py")]:
         fit(run)
         assert_same_weights(run, tmp_path / "whole")
         assert files_of(run).keys() == files_of(tmp_path / "whole").keys()
@@ -191,12 +189,12 @@ def test_a_model_too_large_for_the_memory_gets_one_line(pairs_file, tmp_path):
 
 
 def test_a_non_finite_loss_leaves_a_resumed_run_as_it_was(run, cli, monkeypatch):
-    def step(self, rows, real=Trainer.step):
-        next(self.model.parameters()).data.fill_(torch.nan)
-        real(self, rows)
+    def train(model, *arguments, real=paraphrase.train):
+        next(model.parameters()).data.fill_(torch.nan)
+        return real(model, *arguments)
 
     before = files_of(run)
-    monkeypatch.setattr(Trainer, "step", step)
+    monkeypatch.setattr(paraphrase, "train", train)
     assert "no longer finite" in cli("train", "--resume", "--out", run, "--epochs", 3, "--checkpoint-seconds", 0,
                                      status=2).err
     assert files_of(run) == before
@@ -284,14 +282,13 @@ def test_a_run_of_an_earlier_format_keeps_the_defaults_of_its_time(name):
     assert settings.gcn_dropout == (settings.paper == "A")
 
 
-def test_a_finished_run_is_left_as_it_is_whatever_has_become_of_the_code(run, cli, monkeypatch):
+def test_a_finished_run_is_left_as_it_is(run, cli, monkeypatch):
     def wider(self, *arguments, real=gcn.Seq2Seq.__init__, **options):
         real(self, *arguments, **options)
         self.extra = torch.nn.Linear(1, 1)
 
     before = files_of(run)
     scores = cli("evaluate", run).out
-    monkeypatch.setattr(gcn.SyntacticGCN, "forward", lambda self, h, *arguments: -h)
     result = cli("train", "--resume", "--out", run)
     assert "is finished" in result.err and "another --out" in result.err and result.out == scores
     paraphrase.fit(out=run, resume=True)
@@ -382,5 +379,33 @@ def test_torchrun_needs_a_gpu_for_each_process(cli, monkeypatch, rank):
     assert "this machine has 1. Lower torchrun's --nproc-per-node" in cli("train", status=2).err
     assert machine.pick_device("cpu").type == "cpu"
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(paraphrase, "cuda_or_cpu", torch.device)
     assert machine.pick_device("auto") == torch.device(f"cuda:{rank}")
     assert "can't all use" in cli("train", "--device", f"cuda:{1 - int(rank)}", status=2).err
+
+
+def test_resume_without_out_takes_the_highest_number_though_a_lower_one_is_gone(trained, cli, pairs_file, tmp_path):
+    for name in "rnn-pairs-2", "rnn-pairs-10", "rnn-pairs-11-copy":
+        shutil.copytree(trained("rnn"), tmp_path / "runs" / name)
+    message = cli("train", "--model", "rnn", "--data", pairs_file, "--resume", "--epochs", 3).err
+    assert re.search(r"Resuming runs.rnn-pairs-10 from step 20", message)
+
+
+def test_the_scores_of_an_unfinished_run_say_how_far_it_trained(trained, cli, pairs_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(paraphrase, "train", interrupted_in(15))
+    cli("train", "--model", "rnn", "--data", pairs_file, *TINY, "--epochs", 8, "--out", "run", status=130)
+    assert cli("evaluate", "run", "--out", "t.tex").out.startswith("UNFINISHED run, after 1 of at most 8 epochs")
+    assert "UNFINISHED" in (tmp_path / "t.tex").read_text()
+    monkeypatch.undo()
+    assert "UNFINISHED" not in cli("evaluate", trained("rnn")).out
+
+
+def test_test_pairs_that_are_also_development_pairs_are_counted_beside_the_scores(trained, cli, pairs_file, tmp_path):
+    pairs = toy.pairs(430)[400:]
+    (tmp_path / "dev.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in pairs[:20]))
+    (tmp_path / "test.tsv").write_text("".join(f"{b.upper()}\t{a}\n" for a, b in pairs[8:]))
+    said = "12 of these pairs are also development pairs"
+    assert said in cli("train", "--model", "rnn", "--data", pairs_file, "--dev", "dev.tsv", "--test", "test.tsv", *TINY,
+                       "--out", "run").out
+    assert said in cli("compare", "run").out
+    assert "development pairs" not in cli("evaluate", trained("rnn")).out + cli("evaluate", "run", "--on", "dev").out

@@ -1,18 +1,13 @@
 """The training loop, on one process, on two and on a GPU."""
 
-import os
 import re
-import socket
-import subprocess
-import sys
 from collections import Counter
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
-from conftest import COMMAND, ROOT, TINY
-from helpers import tiny, trainer_of, words
+from conftest import TINY
+from helpers import take_step, tiny, torchrun, trainer_of, words
 
 import paraphrase
 from data import make_batch
@@ -25,12 +20,11 @@ from test_all import BUY, CATS, PAIRS, VOCABULARY, WHY
 
 
 @pytest.mark.parametrize("flags", [dict(model="gcn", edge_dropout=0.0), dict(model="rnn", copy=True)])
-def test_the_trainer_is_the_plain_loop(flags):
+def test_the_commands_and_the_story_train_alike(flags):
     by_hand, trained = (tiny(dropout=0.0, batch_size=2, epochs=3, learning_rate=0.01, **flags) for _ in range(2))
-    paraphrase.train(by_hand.model, VOCABULARY, PAIRS, epochs=3, batch_size=2, learning_rate=0.01, seed=42)
+    paraphrase.train_epochs(by_hand.model, VOCABULARY, PAIRS, epochs=3, batch_size=2, learning_rate=0.01, seed=42)
     trainer = trainer_of(trained)
-    for rows in trainer.batches():
-        trainer.step(rows)
+    list(trainer.steps(trainer.batches()))
     assert trainer.progress.step == 6
     torch.testing.assert_close(trained.model.state_dict(), by_hand.model.state_dict(), atol=1e-4, rtol=0)
 
@@ -51,7 +45,7 @@ def test_the_linear_schedule_rises_holds_and_falls():
 def test_the_embedding_rate_multiplies_the_word_vectors_step_and_no_other(schedule):
     def change(rate):
         system = tiny(embedding_rate=rate, schedule=schedule, learning_rate=0.1)
-        trainer_of(system).step(np.arange(3))
+        take_step(trainer_of(system))
         start = tiny().model.state_dict()
         return {name: weight - start[name] for name, weight in system.model.state_dict().items()}
 
@@ -133,22 +127,9 @@ def gradients():
     for rows in [0, 1, 2], [1]:
         system = tiny(dropout=0, edge_dropout=0)
         system.model.train()
-        trainer_of(system).step(np.array(rows))
+        take_step(trainer_of(system), rows)
         found.append([weight.grad for weight in system.model.parameters()])
     return found
-
-
-def torchrun(*arguments):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1",
-               f"--master-port={port}"]
-    folders = os.pathsep.join(str(ROOT / folder) for folder in (".", "checks", "checks/train"))
-    environment = os.environ | dict(PYTHONPATH=folders, GLOO_SOCKET_IFNAME=socket.if_nameindex()[0][1])  # loopback
-    result = subprocess.run([*command, *map(str, arguments)], env=environment, capture_output=True, text=True,
-                            timeout=300)
-    assert result.returncode == 0, result.stderr
-    return result
 
 
 @pytest.mark.posix("the name of the loopback interface")
@@ -157,14 +138,6 @@ def test_two_processes_get_the_gradients_of_one(tmp_path):
     torchrun(tmp_path / "worker.py", tmp_path)
     for rank in "01":
         torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), gradients())
-
-
-@pytest.mark.posix("the name of the loopback interface")
-def test_torchrun_trains_with_one_writer(tmp_path, pairs_file):
-    result = torchrun("--", COMMAND[1], "train", "--model", "vae-itervar", "--data", pairs_file, *TINY, "--device",
-                      "cpu", "--out", tmp_path / "run")
-    assert result.stdout.count("test set of") == result.stderr.count("Training") == 1
-    assert [entry["step"] for entry in runfolder.read_log(tmp_path / "run")] == [10, 20]
 
 
 def test_long_work_says_how_far_it_is_where_there_is_no_terminal(cli, pairs_file, monkeypatch):

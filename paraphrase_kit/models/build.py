@@ -15,7 +15,7 @@ from paraphrase_kit.models.gcn_additions import Copying, Residual, SampledSoftma
 from paraphrase_kit.models.luong import LuongDecoder
 from paraphrase_kit.models.parts import OwnAttention, OwnLayer, Parts
 from paraphrase_kit.models.redecode_additions import LighterKL, WiderLink, drop_words
-from paraphrase_kit.settings import Settings, paper_config
+from paraphrase_kit.settings import Settings, added_values, paper_config
 
 Model = gcn.Seq2Seq | redecode.ReDecode
 
@@ -27,9 +27,9 @@ def build_model(settings: Settings, vocabulary: Vocabulary, parts: Parts) -> Mod
 
 
 def config_of(settings: Settings, **more: Any) -> Any:
-    """A paper's Config. A field that a student has added to it, and that has no flag, keeps its value."""
+    """A paper's Config, with the run's values."""
     config = paper_config(settings.model)
-    values = vars(settings) | more
+    values = vars(settings) | added_values(settings) | more
     return replace(config, **{field.name: values[field.name] for field in fields(config) if field.name in values})
 
 

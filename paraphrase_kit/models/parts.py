@@ -1,11 +1,8 @@
 """Parts: classes of the user's own, in one of paper A's slots or in the place of either paper's whole model."""
 
-import hashlib
-import inspect
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import CodeType
 from typing import Any
 
 from torch import Tensor, nn
@@ -19,9 +16,6 @@ from redecode import ReDecode
 Part = Callable[..., nn.Module]  # a class, or a functools.partial of one
 Parts = Mapping[str, Part]
 ROLES = ("encoder", "decoder", "gcn", "attention", "model")
-# Earlier releases looked for these in a model. To define one now would change nothing, so it is refused.
-GONE = {"encoder_class", "readout_size", "teacher_force", "loss", "next_word", "build_chain", "build_decoder",
-        "build_reader", "run_chain", "hand_over", "training_draft", "choose", "kl_term"}
 
 
 def class_of(part: Part) -> Any:
@@ -37,31 +31,6 @@ def names(parts: Parts) -> dict[str, str]:
             options = ", ".join(f"{name}={value!r}" for name, value in sorted(part.keywords.items()))
             found[role] += "(" + re.sub(r" at 0x\w+", "", options) + ")"  # a function's address differs each time
     return found
-
-
-def code_of(model: nn.Module) -> str:
-    """A fingerprint of the model's code, which tells two versions of one class apart. Comments don't count."""
-    kinds = {kind for module in model.modules() for kind in type(module).__mro__}
-    waiting = [value for kind in kinds for value in vars(kind).values()]
-    found = {}
-    while waiting:  # the methods, and the functions of their files that they call
-        function = waiting.pop()
-        if not inspect.isfunction(function) or function in found:
-            continue
-        written = inspect.unwrap(function)
-        if not written.__module__.startswith(("torch.", "paraphrase_kit.")):
-            used = [written.__globals__.get(name) for name in written.__code__.co_names]
-            waiting += [value for value in used if getattr(value, "__module__", "") == written.__module__]
-            numbers = [value for value in [*used, *(written.__defaults__ or ())] if isinstance(value, int | float)]
-            found[function] = repr([instructions(written.__code__), numbers])
-    return hashlib.sha256("".join(sorted(found.values())).encode()).hexdigest()[:12]
-
-
-def instructions(value: Any) -> Any:
-    """Code as plain values that are the same in each process."""
-    if isinstance(value, CodeType):
-        return [value.co_code, value.co_names, [instructions(constant) for constant in value.co_consts]]
-    return sorted(map(repr, value)) if isinstance(value, frozenset) else value
 
 
 def checked(parts: Parts | None, settings: Settings) -> Parts:
@@ -81,9 +50,6 @@ def checked(parts: Parts | None, settings: Settings) -> Parts:
             raise UserError(f'give the options of parts["{role}"] by name, as in partial({kind.__name__}, heads=4).')
         if role != "model" and settings.paper != "A":
             raise UserError(f'parts["{role}"] is for paper A\'s models, such as gcn, not for {settings.model}.')
-        if role == "model" and (gone := sorted(GONE.intersection(dir(kind)))):
-            raise UserError(f"{kind.__name__} has {gone[0]}, which {base.__name__} no longer uses. CHANGELOG.md says "
-                            "what has taken its place. If it is a helper of your own, give it another name.")
     if "decoder" in parts and settings.model == "gcn-luong":
         raise UserError('parts["decoder"] would replace the decoder that makes gcn-luong. Use the model gcn.')
     if "gcn" in parts and settings.gcn_layers == 0:

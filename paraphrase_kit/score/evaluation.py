@@ -15,6 +15,7 @@ from metrics import Tokens
 from paraphrase_kit.cleaning import bare, digest, wording
 from paraphrase_kit.corpus import readers
 from paraphrase_kit.corpus.examples import Example, parse_all, tokenise, view, without_punctuation
+from paraphrase_kit.corpus.splits import apart_from
 from paraphrase_kit.messages import UserError, note, progress
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.models.search import GREEDY, Search
@@ -61,6 +62,12 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
     result = dict(version=saved.VERSION, data=title, synthetic=Settings(data=tuple(data) or settings.data).synthetic,
                   decoding=dict(beam=beam, length_penalty=length_penalty, no_repeat=no_repeat, replace_unk=replace_unk),
                   cut_off=sum(cut_off), **scores_of(drafts, sheet, unseen))
+    if data or on == "test":
+        pairs = [example.pair for example in examples]
+        result["in_dev"] = len(pairs) - len(apart_from(pairs, runfolder.read_held_out(run, "dev"), disjoint=False))
+    if not save and not runfolder.is_finished(run):
+        epochs = max((entry["epoch"] for entry in runfolder.read_log(run)), default=0)
+        result["unfinished"] = f"UNFINISHED run, after {epochs:g} of at most {settings.epochs} epochs"
     if leak_reference:
         leaked = leak.diagnose(system, examples, how)
         result["leaked"] = sheet.score([scored(words, paper_b_view) for words in leaked]) | {"warning": leak.WARNING}

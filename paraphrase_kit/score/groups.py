@@ -125,7 +125,7 @@ def origins(run: Run, runs: Sequence[Run]) -> list[str]:
 def describe(settings: Settings, parts: Mapping[str, str]) -> list[str]:
     """A model's name, the classes of its parts, and the settings that set it apart from that model's defaults."""
     usual = resolve(model=settings.model, preset=settings.preset, data=settings.data, glove=settings.glove)
-    words = [settings.model, *(f"[{role}: {name}]" for role, name in sorted(parts.items()))]
+    words = [settings.model, *(f"[{role}: {name}]" for role, name in sorted(parts.items())), *settings.added_fields]
     if settings.preset:
         words.append(f"--preset {settings.preset}")
     if settings.glove:
@@ -133,7 +133,7 @@ def describe(settings: Settings, parts: Mapping[str, str]) -> list[str]:
     for setting in fields(settings):
         name = setting.name
         value = getattr(settings, name)
-        if value in (getattr(usual, name), GIVEN) or name in ("seed", "dev", "test", "columns"):
+        if value in (getattr(usual, name), GIVEN) or name in ("seed", "dev", "test", "columns", "added_fields"):
             continue
         if not setting.metadata["help"]:  # it has no flag, and differs in the runs of earlier releases
             words.append(f"{name}={value}")

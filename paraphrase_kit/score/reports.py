@@ -27,12 +27,22 @@ def test_set(result: Scores) -> str:
     return f"{result['data']}{' (synthetic)' if result['synthetic'] else ''}: {result['pairs']:,} pairs"
 
 
+def overlap(results: Sequence[Scores]) -> list[str]:
+    """A line for the legend, if there is need of one."""
+    shared = max(result.get("in_dev", 0) for result in results)
+    if not shared:
+        return []
+    return [f"{shared:,} of these pairs are also development pairs, by which training chooses its weights."]
+
+
 def evaluation_table(result: Scores) -> Table:
     how = result["decoding"]
     search = "greedy" if how["beam"] == 1 else f"beam {how['beam']}, length penalty {how['length_penalty']:g}"
     if how["no_repeat"]:
         search += f", no repeated {how['no_repeat']}-gram"
     heading = f"{test_set(result)}; {search}; <unk> {'replaced' if how['replace_unk'] else 'not replaced'}"
+    if "unfinished" in result:
+        heading = f"{result['unfinished']}; {heading}"
 
     systems = [("model", result["model"])]
     if "decoders" in result:
@@ -41,7 +51,8 @@ def evaluation_table(result: Scores) -> Table:
         systems.append((f"decoder {len(systems)}, LEAKED (saw the reference)", result["leaked"]))
     if "earlier" in result:
         systems.append(("the earlier run", result["earlier"]["model"]))
-    return Table(*scores_rows([*systems, (COPY, result["copy"])]), [heading, result["model"]["signature"]])
+    notes = [heading, *overlap([result]), result["model"]["signature"]]
+    return Table(*scores_rows([*systems, (COPY, result["copy"])]), notes)
 
 
 def evaluation(result: Scores) -> str:
@@ -102,7 +113,8 @@ def compare(folders: Sequence[Path], out: Sequence[Path] = (), keys: Sequence[st
     models, settings = groups.named_rows(runs)
     header, rows = seeds_table({name: [run.scores for run in seeds] for name, seeds in models.items()},
                                groups.baselines(models), keys)
-    notes = [f"Greedy decoding on the {test_set(runs[0].scores)}.", *settings, LEGEND]
+    notes = [f"Greedy decoding on the {test_set(runs[0].scores)}.", *overlap([run.scores for run in runs]), *settings,
+             LEGEND]
     if len(runs) in (2, len(models)):  # the seeds give no test, so the test set must
         alone = models if len(runs) == len(models) else {str(run.folder): [run] for run in runs}
         for name, baseline in groups.baselines(alone).items():

@@ -20,10 +20,10 @@ from paraphrase_kit.corpus.examples import IN_RUN, Example, parse_sources, prepa
 from paraphrase_kit.corpus.pairs import Pair
 from paraphrase_kit.corpus.splits import read_splits
 from paraphrase_kit.messages import UserError, note, quoted
-from paraphrase_kit.models.parts import Parts, code_of, names
+from paraphrase_kit.models.parts import Parts, names
 from paraphrase_kit.models.system import System
 from paraphrase_kit.settings import Settings
-from paraphrase_kit.train import machine, runfolder
+from paraphrase_kit.train import machine, runfolder, source_code
 from paraphrase_kit.train.machine import RANK, WORLD
 from paraphrase_kit.train.plan import Plan
 from paraphrase_kit.train.seen import Seen, hashes, hold_out_untrained
@@ -48,10 +48,13 @@ class Prepared(NamedTuple):
 def launch(plan: Plan, device: torch.device, checkpoint_seconds: float, parts: Parts, lists: dict[str, str]) -> None:
     """Train the run, or what is left of it. `lists` has the text of the files for any pairs that `fit` was given."""
     run, settings, saved, _ = plan
+    code = source_code.our_files(settings)  # at once, since a student may go on editing while the corpus is parsed
     with runfolder.held(run) if RANK == 0 else nullcontext():  # the other processes write nothing
         if RANK == 0:
             write_inputs(plan, parts, lists)
-        earlier = runfolder.load(Path(settings.start_from), "cpu", parts) if settings.start_from and not saved else None
+        earlier = None
+        if settings.start_from and not saved:
+            earlier = runfolder.load(Path(settings.start_from), "cpu", parts, same_code=False)
         record = Path(settings.start_from, "seen.json") if earlier else run / "inherited.json"
         inherited = runfolder.read_hashes(record) if earlier or record.exists() else set()
         prepared = prepare_corpus(plan, inherited)
@@ -77,6 +80,7 @@ def launch(plan: Plan, device: torch.device, checkpoint_seconds: float, parts: P
             trainer.save(run)
         info = announce(run, system, prepared, parts)
         if RANK == 0:
+            info["code"] = source_code.keep(run, code | source_code.own_classes(system.model), saved)
             runfolder.write_run(run, info)
         trainer.fit(run, prepared.held_out["dev"], checkpoint_seconds)
 
@@ -195,5 +199,4 @@ def announce(run: Path, system: System, prepared: Prepared, parts: Parts) -> dic
          f"{weights:,} weights, {sizes} pairs")
     return dict(format=runfolder.FORMAT, version=__version__, settings=asdict(system.settings),
                 fingerprints=prepared.fingerprints, sizes=prepared.sizes, parts=names(parts),
-                code=code_of(system.model), weights=weights, device=device, threads=torch.get_num_threads(),
-                processes=WORLD)
+                weights=weights, device=device, threads=torch.get_num_threads(), processes=WORLD)

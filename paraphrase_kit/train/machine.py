@@ -13,6 +13,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
+import paraphrase
 from paraphrase_kit.messages import UserError
 
 T = TypeVar("T")
@@ -23,7 +24,8 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3   # glibc's numbers for two options 
 
 def pick_device(name: str | torch.device) -> torch.device:
     """`cuda` is the caller's current GPU, or under torchrun this process's own."""
-    if name == "auto":
+    is_auto = name == "auto"
+    if is_auto:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         device = torch.device(name)
@@ -43,9 +45,12 @@ def pick_device(name: str | torch.device) -> torch.device:
     if here > 1 and device.index not in (None, own):
         raise UserError(f"each process needs a GPU of its own, so they can't all use {name}. Leave out --device.")
     if device.index is None:
-        return torch.device("cuda", own if WORLD > 1 else torch.cuda.current_device())
+        device = torch.device("cuda", own if WORLD > 1 else torch.cuda.current_device())
     if device.index >= torch.cuda.device_count():
         raise UserError(f"there is no device {name}. The last GPU is cuda:{torch.cuda.device_count() - 1}.")
+    device = paraphrase.cuda_or_cpu(device)
+    if device.type == "cpu" and not is_auto:
+        raise UserError(f"can't use the device {name}. Use --device cpu, or install a build of torch for this GPU.")
     return device
 
 
@@ -83,7 +88,7 @@ def process_group(device: torch.device) -> Iterator[None]:
         return
     if device.type == "cuda":
         torch.cuda.set_device(device)  # NCCL needs it
-    backend = "nccl" if device.type == "cuda" else "gloo"
+    backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
     dist.init_process_group(backend, timeout=timedelta(days=1))  # the others may wait for a long parse
     yield
     dist.destroy_process_group()

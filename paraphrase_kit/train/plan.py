@@ -1,8 +1,8 @@
 """Flags to a plan. This is the door: what comes after it sees settled settings, and never a flag."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,9 +54,12 @@ def default_folder(settings: Settings, number: int) -> Path:
 
 def last_default_folder(flags: dict[str, Any]) -> Path | None:
     settings = new_settings(flags) if flags.get("start_from") else Settings(**flags)
-    folders = (default_folder(settings, number) for number in count(1))
-    taken = list(takewhile(Path.exists, folders))
-    return taken[-1] if taken else None
+    first = default_folder(settings, 1)
+    numbers = []
+    for path in first.parent.glob("*"):
+        if suffix := re.fullmatch(re.escape(first.name) + r"(?:-([1-9]\d*))?", path.name):
+            numbers.append(int(suffix[1] or 1))
+    return default_folder(settings, max(numbers)) if numbers else None
 
 
 def make_folder(run: Path | None, settings: Settings) -> Path:

@@ -7,9 +7,10 @@ it has its first checkpoint and run.json, and it is finished once it has scores.
 import hashlib
 import io
 import json
+import shutil
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
@@ -26,12 +27,13 @@ from paraphrase_kit.models import parts as own
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.models.system import System
 from paraphrase_kit.settings import Settings, typed
+from paraphrase_kit.train import behaviour, source_code
 from paraphrase_kit.train.machine import pick_device
 from paraphrase_kit.train.seen import ANY, Seen
-from paraphrase_kit.train.weights import load_weights
+from paraphrase_kit.train.weights import recorded_behaviour, renamed
 from paraphrase_kit.writing import atomic, write_text
 
-FORMAT = 4  # docs/runs.md says what each earlier format lacks
+FORMAT = 5  # docs/runs.md says what each earlier format lacks
 BEFORE = dict(gcn_dropout=True, whole_words=False, held_out_apart=False)  # in the formats that lack these settings
 FIXED_FILES = ["vocabulary.json", evidence.FILE, "seen.json", "inherited.json", "dev.json", "test.json", "dev.conllu",
                "test.conllu"]
@@ -71,7 +73,7 @@ def held(run: Path) -> Iterator[None]:
                         f"delete {run / 'train.lock'}.") from None
     try:
         with lock, undone_on_error(run):
-            for partial in run.glob(".*.partial"):  # what a killed process was writing
+            for partial in run.rglob(".*.partial"):  # what a killed process was writing
                 partial.unlink()
             yield
     finally:
@@ -86,10 +88,13 @@ def undone_on_error(run: Path) -> Iterator[None]:
     """Work that fails before it has saved a checkpoint leaves the files as they were."""
     saved_at = [path.stat().st_mtime_ns for path in run.glob("latest.pt")]
     before = {name: (run / name).read_bytes() for name in FILES if (run / name).exists()}
+    versions = set(run.glob("code/*"))
     try:
         yield
     except Exception:
         if saved_at == [path.stat().st_mtime_ns for path in run.glob("latest.pt")]:
+            for version in set(run.glob("code/*")) - versions:
+                shutil.rmtree(version)
             for name in FILES:
                 if name not in before:
                     (run / name).unlink(missing_ok=True)
@@ -135,8 +140,11 @@ def write_held_out(run: Path, part: str, pairs: Sequence[Pair], trees: Sequence[
 # Opening one
 
 def load(run: Path, device: str | torch.device = "auto", parts: Parts | None = None,
-         parser: str | None = None) -> System:
-    """`parts` are the classes that the run was trained with. `parser` is for a spaCy pipeline that has moved."""
+         parser: str | None = None, same_code: bool = True) -> System:
+    """`parts` are the classes that the run was trained with. `parser` is for a spaCy pipeline that has moved.
+
+    Only --from, which wants nothing but the weights, does without `same_code`.
+    """
     settings, info = read_run(run)
     if not (run / "best.pt").exists() and not read_log(run):
         raise UserError(f"{run} has no best weights before its first evaluation. "
@@ -147,13 +155,36 @@ def load(run: Path, device: str | torch.device = "auto", parts: Parts | None = N
         settings = replace(settings, parser=str(parser))
     vocabulary = read_vocabulary(run)
     where = pick_device(device)
-    # The first weights are random, and are not to move the caller's random state. A fault in the caller's own class is
-    # no damage to the run.
-    with torch.random.fork_rng(devices=[]), nullcontext() if parts else opening(run / "run.json"):
+    with torch.random.fork_rng(devices=[]):  # the first weights are random, and are not to move the caller's state
         system = System(settings, vocabulary, where, parts)
-    with opening(run / "best.pt"):
-        load_weights(system.model, load_tensors(run / "best.pt"), run)
+    load_weights(system, load_tensors(run / "best.pt"), run, same_code)
     return system
+
+
+def load_weights(system: System, weights: Mapping[str, torch.Tensor], run: Path, same_code: bool = True) -> None:
+    """They must fit the model, and give the numbers that they gave in training."""
+    shapes = {name: weight.shape for name, weight in system.model.state_dict().items()}
+    weights = renamed(weights, list(shapes))
+    if shapes != {name: weight.shape for name, weight in weights.items()}:
+        raise UserError(f"the weights of {run} don't fit the model that its run.json, its vocabulary.json and the code "
+                        f"now describe. {way_back(run, system)}\nOr train anew, with another --out.")
+    system.model.load_state_dict(weights)
+    if same_code and not behaviour.agrees(system, recorded_behaviour(weights)):
+        raise UserError(f"the code now computes something else with the weights of {run} than it did in training. "
+                        f"{way_back(run, system)}\nOr train anew with another --out, or train these weights further "
+                        f"with the new code: train --from {quoted(run)}")
+
+
+def way_back(run: Path, system: System) -> str:
+    """Which files have changed since the run last trained, and where their old text is."""
+    _, info = read_run(run)
+    folder = run / "code" / info.get("code", "").split("+")[-1]
+    if not folder.is_dir():
+        return "Make the model's classes as they were in training."
+    today = source_code.our_files(system.settings) | source_code.own_classes(system.model)
+    changed = " and ".join(source_code.changed_files(folder, today)) or "code of which the run has no copy"
+    return (f"There is a change in {changed}.\nThe code that trained the run is in {folder}. To get it back, save your "
+            "edits elsewhere, and replace each file that you edited with its copy from there.")
 
 
 def check_parts(run: Path, info: Mapping[str, Any], parts: Parts) -> None:

@@ -1,7 +1,7 @@
-"""One training loop for every model: sections 5.1 and 5.2 of paper A.
+"""What happens between two steps of `paraphrase.train`, which is the only loop: sections 5.1 and 5.2 of paper A.
 
-It is `paraphrase.train` with one more idea: now and then the model is tried on the development set, which decides on
-the rate, on the weights to keep, and on when to stop. Checkpoints, processes and the log come after that.
+Now and then the model is tried on the development set, which decides on the rate, on the weights to keep, and on when
+to stop. Checkpoints, processes and the log come after that.
 
 A step's batch and its random numbers follow from the seed and the step's number alone. So a checkpoint needs no random
 state, and on a CPU a resumed run goes exactly as an unbroken one. A GPU may add numbers up in another order each time.
@@ -10,7 +10,7 @@ state, and on a CPU a resumed run goes exactly as an unbroken one. A GPU may add
 import json
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ import torch
 from torch import Tensor, nn
 
 import metrics
+import paraphrase
 from data import Batch, make_batch, pieces, similar_batches
 from paraphrase_kit import charts
 from paraphrase_kit.cleaning import digest
@@ -32,7 +33,7 @@ from paraphrase_kit.models.system import System
 from paraphrase_kit.settings import Settings
 from paraphrase_kit.train import machine, runfolder
 from paraphrase_kit.train.machine import RANK, WORLD
-from paraphrase_kit.train.weights import load_weights
+from paraphrase_kit.train.weights import weights_to_save
 from paraphrase_kit.writing import write_text
 
 LOOK_EVERY = 20  # steps between looks at the loss, for the progress bar and to see that it is finite
@@ -55,9 +56,9 @@ class Trainer:
         self.targets = targets
         self.settings = settings = system.settings
         self.model = system.model
-        # Under torchrun, the wrapper averages the processes' gradients during `backward`.
-        self.loss = nn.parallel.DistributedDataParallel(self.model) if WORLD > 1 else self.model
-        self.optimizer = torch.optim.Adam(weight_groups(self.model, settings), settings.learning_rate, fused=True)
+        self.optimizer = paraphrase.make_optimizer(weight_groups(self.model, settings), settings.learning_rate)
+        for word_vectors in self.optimizer.param_groups[1:]:
+            word_vectors["lr"] *= settings.embedding_rate
         self.full_rates = [group["lr"] for group in self.optimizer.param_groups]
         self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(self.optimizer, factor=0.5, patience=1, threshold=0)
         self.per_epoch = math.ceil(len(sources) / settings.batch_size)
@@ -65,14 +66,15 @@ class Trainer:
         self.interval = settings.evaluate_every or self.per_epoch
         self.progress = Progress()
         self.status = ""  # for the progress bar
+        self.lengths = torch.zeros(0)  # of the references in this process's part of the step's batch
+        self.share = 1.0               # how much that part counts
 
     # The idea
 
     def fit(self, run: Path, dev: list[Example], checkpoint_seconds: float) -> None:
         began = time.monotonic() - self.progress.seconds
         saved = time.monotonic()
-        for rows in self.batches():
-            self.step(rows)
+        for _ in self.steps(self.batches()):
             self.progress.seconds = time.monotonic() - began
             is_due = self.progress.step % self.interval == 0
             if is_due:
@@ -98,18 +100,17 @@ class Trainer:
                 if self.is_over():
                     return
 
-    def step(self, rows: np.ndarray) -> None:
-        """Learn from one batch."""
-        batch, share = self.begin_step(rows)  # with one process: the whole batch, and 1
-        self.model.train()
-        self.optimizer.zero_grad()
-        loss, terms = self.loss(batch)
-        (loss * share).backward()
-        self.optimizer.step()
-        self.progress.step += 1
-        add_up(self.progress.sums, terms | {"loss": loss}, batch.lengths)
-        if self.progress.step % LOOK_EVERY == 0:
-            self.status = f"loss {self.finite(means(self.progress.sums)['loss']):.2f}"
+    def steps(self, batches: Iterable[np.ndarray]) -> Iterator[None]:
+        """Hand these batches to the loop, and keep count of what it yields."""
+        model: nn.Module = self.model
+        if WORLD > 1:
+            model = nn.parallel.DistributedDataParallel(model)  # it averages the processes' gradients in `backward`
+            model.register_forward_hook(self.weigh_gradient)
+        for loss, terms in paraphrase.train(model, self.optimizer, map(self.begin_step, batches)):
+            add_up(self.progress.sums, terms | {"loss": loss}, self.lengths)
+            if self.progress.step % LOOK_EVERY == 0:
+                self.status = f"loss {self.finite(means(self.progress.sums)['loss']):.2f}"
+            yield
 
     def review(self, run: Path, dev: list[Example]) -> None:
         """Evaluate on the development set, halve the rate on a plateau, and keep the weights if they are the best."""
@@ -121,7 +122,7 @@ class Trainer:
             for group in self.optimizer.param_groups:
                 group["lr"] *= self.settings.rate_decay
         if self.stale() == 0:
-            keep_weights(run, self.model.state_dict())
+            keep_weights(run, weights_to_save(self.system))
 
     @torch.no_grad()
     def evaluate(self, dev: list[Example]) -> dict[str, Any]:
@@ -160,15 +161,23 @@ class Trainer:
         batch = self.batch(range(min(3, len(self.sources))))
         probe(self.model, batch, len(self.system.vocabulary), self.settings, self.system.parts)
 
-    def begin_step(self, rows: np.ndarray) -> tuple[Batch, float]:
-        """Set the step's seed and rate. Returns this process's part of the batch, and the weight of its loss."""
+    def begin_step(self, rows: np.ndarray) -> Batch:
+        """Set the step's seed and rate, and count it. Returns this process's part of the batch."""
         machine.seed(digest(f"{self.settings.seed} {self.progress.step} {RANK}"), self.system.device)
         if self.settings.schedule == "linear":
             for group, full_rate in zip(self.optimizer.param_groups, self.full_rates, strict=True):
                 group["lr"] = full_rate * linear_schedule(self.progress.step, self.last_step)
+        self.progress.step += 1
         mine = rows[RANK::WORLD].tolist()
-        share = len(mine) * WORLD / len(rows)
-        return self.batch(mine or [rows[0]]), share  # each process must take part, if only with a weight of 0
+        self.share = len(mine) * WORLD / len(rows)
+        batch = self.batch(mine or [rows[0]])  # each process must take part, if only with a share of 0
+        self.lengths = batch.lengths
+        return batch
+
+    def weigh_gradient(self, model: nn.Module, inputs: Any, outputs: tuple[Tensor, Any]) -> None:
+        """The processes' parts of a batch may differ in size, and each gradient counts by the size of its part."""
+        loss, _ = outputs
+        loss.register_hook(lambda gradient: gradient * self.share)
 
     def batch(self, rows: Sequence[int]) -> Batch:
         sources = [self.sources[row] for row in rows]
@@ -206,8 +215,9 @@ class Trainer:
     def save(self, run: Path, best: dict[str, Tensor] | None = None) -> None:
         if RANK == 0:
             self.finite(sum(float(weight.detach().sum()) for weight in self.model.parameters()))
-            state = dict(model=self.model.state_dict(), optimizer=self.optimizer.state_dict(),
-                         plateau=self.plateau.state_dict(), progress=vars(self.progress), best=best)
+            state = dict(model=weights_to_save(self.system), optimizer=self.optimizer.state_dict(),
+                         optimizer_kind=kind_of(self.optimizer), plateau=self.plateau.state_dict(),
+                         progress=vars(self.progress), best=best)
             runfolder.save_tensors(run / "latest.pt", state)
             self.write_log(run)
 
@@ -218,10 +228,14 @@ class Trainer:
                 write_text(run / "curves.svg", charts.learning_curves(self.progress.log))
 
     def restore(self, run: Path) -> None:
+        state = runfolder.load_tensors(run / "latest.pt")
+        runfolder.load_weights(self.system, state["model"], run)
+        adam = kind_of(torch.optim.Adam(self.model.parameters(), self.settings.learning_rate))  # up to format 4
         with runfolder.opening(run / "latest.pt"):
-            state = runfolder.load_tensors(run / "latest.pt")
-            load_weights(self.model, state["model"], run)
-            self.optimizer.load_state_dict(state["optimizer"])
+            if state.get("optimizer_kind", adam) == kind_of(self.optimizer):
+                self.optimizer.load_state_dict(state["optimizer"])
+            else:  # the saved state would put the old options back
+                note("make_optimizer now makes another optimiser than this run had, so its state starts afresh.")
             self.plateau.load_state_dict(state["plateau"])
             self.progress = Progress(**state["progress"])
         if self.progress.step > self.last_step:
@@ -245,7 +259,13 @@ def weight_groups(model: Model, settings: Settings) -> list[dict[str, Any]]:
     word_vectors = {embed.weight for embed in embeddings(model)}
     vectors = [weight for weight in model.parameters() if weight in word_vectors]
     others = [weight for weight in model.parameters() if weight not in word_vectors]
-    return [dict(params=others), dict(params=vectors, lr=settings.learning_rate * settings.embedding_rate)]
+    return [dict(params=others), dict(params=vectors)]
+
+
+def kind_of(optimizer: torch.optim.Optimizer) -> str:
+    """Its class, and the options that are on and bear on its result."""
+    options = {name: value for name, value in optimizer.defaults.items() if value and name not in ("fused", "foreach")}
+    return f"{type(optimizer).__name__} {sorted(options.items())}"
 
 
 def linear_schedule(step: int, steps: int) -> float:

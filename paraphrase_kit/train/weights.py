@@ -1,7 +1,7 @@
 """Where a model's weights come from: a seed, word vectors, an earlier run, or a checkpoint."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from paraphrase_kit.models.build import embeddings
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.models.system import System
 from paraphrase_kit.settings import Settings
-from paraphrase_kit.train import machine
+from paraphrase_kit.train import behaviour, machine
 
 
 def first_weights(settings: Settings, vocabulary: Vocabulary, device: torch.device, parts: Parts) -> System:
@@ -69,11 +69,13 @@ def renamed(weights: Mapping[str, Tensor], names: list[str]) -> Mapping[str, Ten
     return dict(zip(names, values, strict=True)) if len(names) == len(values) else weights
 
 
-def load_weights(model: nn.Module, weights: Mapping[str, Tensor], run: Path) -> None:
-    shapes = {name: weight.shape for name, weight in model.state_dict().items()}
-    weights = renamed(weights, list(shapes))
-    if shapes != {name: weight.shape for name, weight in weights.items()}:
-        raise UserError(f"the weights of {run} don't fit the model that its run.json, its vocabulary.json and the code "
-                        "now describe. Make the model's classes as they were in training, or train anew with another "
-                        "--out.")
-    model.load_state_dict(weights)
+def weights_to_save(system: System) -> dict[str, Tensor]:
+    """The state dict, with what these weights compute in its metadata. In one file the two can't get out of step."""
+    weights: Any = system.model.state_dict()
+    weights._metadata["behaviour"] = behaviour.record(system)
+    return weights
+
+
+def recorded_behaviour(weights: Mapping[str, Tensor]) -> behaviour.Numbers:
+    """Formats 1 to 4 have none."""
+    return getattr(weights, "_metadata", {}).get("behaviour", {})
