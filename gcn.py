@@ -34,6 +34,7 @@ class Config:
     edge_dropout: float = 0.2
     gcn_dropout: bool = False   # whether "dropout between layers" includes the GCN's input
     embedding_std: float = 1.0
+    # Only the kit sets these three, for --tie and for parts of your own.
     readout: int | None = None  # size of the vector that chooses a word, if not `hidden`
     encoder: Callable[..., Any] | None = None  # a class to build in the place of Encoder
     decoder: Callable[..., Any] | None = None  # and of Decoder
@@ -201,7 +202,7 @@ class Decoder(nn.Module):
 class Steps(NamedTuple):
     """What the decoder has in hand when it chooses a word. There is a row for each word to choose."""
     features: Tensor  # (N, F)
-    alpha: Tensor     # (N, J) the attention
+    alpha: Tensor     # (N, J) the attention. Only the kit reads it, for --copy and `explain`
 
 
 class Output(nn.Module):
@@ -212,7 +213,7 @@ class Output(nn.Module):
         # A departure: the paper maps the features straight to V. Narrowing them first is a fifth of the work.
         self.narrow = nn.Linear(F, readout, bias=False)
         self.linear = nn.Linear(readout, V)
-        self.criterion: nn.Module = nn.CrossEntropyLoss(reduction="none")
+        self.criterion: nn.Module = nn.CrossEntropyLoss(reduction="none")  # a module, so that the kit can wrap it
 
     def logits(self, steps: Steps) -> Tensor:
         return self.linear(self.narrow(steps.features))  # (N, V)
@@ -236,7 +237,7 @@ class Seq2Seq(nn.Module):
         target_embed = nn.Embedding(V, config.embedding)
         self.decoder = (config.decoder or Decoder)(config, target_embed)
         self.output: Any = Output(self.decoder.size, config.readout or config.hidden, V)
-        self.embeddings = source_embed, target_embed
+        self.embeddings = source_embed, target_embed  # kept only for the kit: --tie, --glove and --embedding-rate
         for embed in self.embeddings:
             nn.init.normal_(embed.weight, std=config.embedding_std)
 

@@ -1,4 +1,6 @@
-"""BLEU, ROUGE, TER and METEOR as sacreBLEU, rouge-score and NLTK compute them, then iBLEU, distinct-n and significance.
+"""BLEU, ROUGE, TER and METEOR, as sacreBLEU, rouge-score and NLTK compute them.
+
+After those four come iBLEU and distinct-n, and last METEOR's stemmer and a test of significance.
 
 A sentence is a list of tokens. `hyps` has a system's sentences, and `refs[i]` all the references of `hyps[i]`.
 Scores are on the 0 to 100 scale. Each metric starts with its definition. Where the standard tool adds a rule of its
@@ -10,7 +12,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from statistics import fmean, variance
+from statistics import fmean
 from typing import Any, Protocol
 
 import numpy as np
@@ -81,34 +83,6 @@ def brevity_penalty(hyp_length: int, ref_length: int) -> float:
     if hyp_length == 0:
         return 0.0
     return math.exp(1 - ref_length / hyp_length)
-
-
-def sentence_bleu(hyp: Tokens, choices: Sequence[Tokens]) -> float:
-    """For one sentence. Quirk: one of under four words is scored on the orders that it has."""
-    if not hyp:
-        return 0.0
-    _, precisions, brevity = bleu_parts(bleu_counts([hyp], [choices])[0])
-    used = precisions[:len(hyp)]
-    return brevity * math.prod(used) ** (1 / len(used))
-
-
-def ibleu(bleu_score: float, self_bleu: float) -> float:
-    """Sun and Zhou 2012: BLEU, less a penalty for resembling the source."""
-    return IBLEU_WEIGHT * bleu_score - (1 - IBLEU_WEIGHT) * self_bleu
-
-
-def bleus(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens]) -> dict[str, float]:
-    """BLEU against the references, BLEU against the sources, and the iBLEU of the two."""
-    bleu_score = bleu(hyps, refs)
-    self_bleu = bleu(hyps, [[source] for source in sources])
-    return dict(bleu=bleu_score, self_bleu=self_bleu, ibleu=ibleu(bleu_score, self_bleu))
-
-
-def distinct(hyps: Sequence[Tokens], n: int) -> float:
-    """Li et al. 2016: the share of n-grams that are different."""
-    check_sentences(*hyps)
-    grams = [tuple(hyp[i:i + n]) for hyp in hyps for i in range(len(hyp) - n + 1)]
-    return 100 * len(set(grams)) / len(grams) if grams else 0.0
 
 
 # ROUGE (Lin 2004): the harmonic mean of precision and recall, for one sentence. ROUGE-n counts the n-grams that both
@@ -333,6 +307,94 @@ def meteor_links(hyp: Tokens, ref: Tokens, wordnet: Thesaurus | None) -> dict[in
     return links
 
 
+# What is particular to paraphrases: a copy of the source scores well on all four, and so may the same words each time.
+
+def ibleu(bleu_score: float, self_bleu: float) -> float:
+    """Sun and Zhou 2012: BLEU, less a penalty for resembling the source."""
+    return IBLEU_WEIGHT * bleu_score - (1 - IBLEU_WEIGHT) * self_bleu
+
+
+def distinct(hyps: Sequence[Tokens], n: int) -> float:
+    """Li et al. 2016: the share of n-grams that are different."""
+    check_sentences(*hyps)
+    grams = [tuple(hyp[i:i + n]) for hyp in hyps for i in range(len(hyp) - n + 1)]
+    return 100 * len(set(grams)) / len(grams) if grams else 0.0
+
+
+# All together
+
+def score(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens] | None = None,
+          wordnet: Thesaurus | None = None, tokens: str = "tok:none|case:mixed") -> dict[str, Any]:
+    """Every metric, with a signature. `tokens` says in it how the caller made the tokens."""
+    check_corpus(hyps, refs)
+    if sources is not None and len(sources) != len(hyps):
+        raise ValueError(f"{len(hyps)} hypotheses but {len(sources)} sources. There must be as many, line for line.")
+    if not hyps:
+        raise ValueError("there is no sentence to score.")
+    each = [sentence_scores(hyp, refs[i], sources[i] if sources else None, wordnet) for i, hyp in enumerate(hyps)]
+    return corpus_scores(each, hyps, refs, wordnet, tokens)
+
+
+def sentence_scores(hyp: Tokens, choices: Sequence[Tokens], source: Tokens | None,
+                    wordnet: Thesaurus | None) -> dict[str, Any]:
+    """The slow part of `score`. ROUGE and METEOR are for one reference, so each takes the sentence's best."""
+    return ter_counts(hyp, choices) | dict(
+        counts=bleu_counts([hyp], [choices])[0],
+        self_counts=None if source is None else bleu_counts([hyp], [[source]])[0],
+        rouge1=max(rouge_n(hyp, ref, 1) for ref in choices),
+        rouge2=max(rouge_n(hyp, ref, 2) for ref in choices),
+        rougeL=max(rouge_l(hyp, ref) for ref in choices),
+        meteor=max(meteor(hyp, ref, wordnet) for ref in choices))
+
+
+def corpus_scores(each: Sequence[dict[str, Any]], hyps: Sequence[Tokens], refs: References,
+                  wordnet: Thesaurus | None, tokens: str) -> dict[str, Any]:
+    """The rest of `score`, given the `sentence_scores` of each sentence."""
+    bleu_score, precisions, brevity = bleu_parts(np.sum([sentence["counts"] for sentence in each], 0))
+    result: dict[str, Any] = dict(bleu=bleu_score, precisions=precisions, brevity_penalty=brevity)
+    for name in "rouge1", "rouge2", "rougeL", "meteor":
+        result[name] = fmean(sentence[name] for sentence in each)
+    result |= dict(ter=ter_rate(each), distinct1=distinct(hyps, 1), distinct2=distinct(hyps, 2))
+    if each[0]["self_counts"] is not None:
+        self_bleu, _, _ = bleu_parts(np.sum([sentence["self_counts"] for sentence in each], 0))
+        result |= dict(self_bleu=self_bleu, ibleu=ibleu(bleu_score, self_bleu))
+
+    reference_counts = {len(choices) for choices in refs}
+    count = len(refs[0]) if len(reference_counts) == 1 else "var"
+    variant = "nltk-wordnet3.0" if wordnet else "nltk-nosynonyms"
+    result["signature"] = f"{tokens}|smooth:exp|nrefs:{count}|meteor:{variant}|ibleu:{IBLEU_WEIGHT}"
+    return result
+
+
+def tokenize_13a(text: str) -> Tokens:
+    """WMT's tokeniser: ASCII punctuation stands alone, except apostrophes, hyphens and marks inside numbers."""
+    for old, new in ("<skipped>", ""), ("-\n", ""), ("&quot;", '"'), ("&amp;", "&"), ("&lt;", "<"), ("&gt;", ">"):
+        text = text.replace(old, new)
+    text = re.sub(r"""[!"#$%&()*+/:;<=>?@[\\\]^_`{|}~]""", r" \g<0> ", f" {text} ")
+    text = re.sub(r"([^0-9])([.,])", r"\1 \2 ", text)  # a full stop or comma, unless a digit comes before it
+    text = re.sub(r"([.,])([^0-9])", r" \1 \2", text)  # or after it
+    return re.sub(r"(?<=[0-9])-", " - ", text).split()
+
+
+# A string is a sequence too, so a wrong shape would give a score of letters.
+
+def check_sentences(*sentences: Tokens) -> None:
+    for sentence in sentences:
+        if isinstance(sentence, str):
+            raise ValueError(f'a sentence is a list of tokens, like ["the", "cat"], not the string {sentence!r:.40}. '
+                             "To score strings, use paraphrase.measure(outputs, references).")
+
+
+def check_corpus(hyps: Sequence[Tokens], refs: References) -> None:
+    if len(refs) != len(hyps):
+        raise ValueError(f"{len(hyps)} hypotheses but {len(refs)} references. There must be as many, line for line.")
+    for hyp, choices in zip(hyps, refs, strict=True):
+        if isinstance(hyp, str) or len(choices) == 0 or any(isinstance(ref, str) for ref in choices):
+            raise ValueError('give tokens, and a list of references for each sentence: hyps = [["the", "cat"]] and '
+                             f'refs = [[["the", "cat", "sat"]]]. Here a sentence is {hyp!r:.40} and its references '
+                             f"{choices!r:.40}. To score strings, use paraphrase.measure(outputs, references).")
+
+
 # Porter's stemmer (1980), for METEOR. Quirk: with NLTK's extensions.
 
 def rules(text: str) -> dict[str, str]:
@@ -411,80 +473,6 @@ def stem(word: str) -> str:
     return word[:-1] if word.endswith("ll") and syllables(word[:-1]) > 1 else word
 
 
-# All together
-
-def score(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens] | None = None,
-          wordnet: Thesaurus | None = None, tokens: str = "tok:none|case:mixed") -> dict[str, Any]:
-    """Every metric, with a signature. `tokens` says in it how the caller made the tokens."""
-    check_corpus(hyps, refs)
-    if sources is not None and len(sources) != len(hyps):
-        raise ValueError(f"{len(hyps)} hypotheses but {len(sources)} sources. There must be as many, line for line.")
-    if not hyps:
-        raise ValueError("there is no sentence to score.")
-    each = [sentence_scores(hyp, refs[i], sources[i] if sources else None, wordnet) for i, hyp in enumerate(hyps)]
-    return corpus_scores(each, hyps, refs, wordnet, tokens)
-
-
-def sentence_scores(hyp: Tokens, choices: Sequence[Tokens], source: Tokens | None,
-                    wordnet: Thesaurus | None) -> dict[str, Any]:
-    """The slow part of `score`. ROUGE and METEOR are for one reference, so each takes the sentence's best."""
-    return ter_counts(hyp, choices) | dict(
-        counts=bleu_counts([hyp], [choices])[0],
-        self_counts=None if source is None else bleu_counts([hyp], [[source]])[0],
-        rouge1=max(rouge_n(hyp, ref, 1) for ref in choices),
-        rouge2=max(rouge_n(hyp, ref, 2) for ref in choices),
-        rougeL=max(rouge_l(hyp, ref) for ref in choices),
-        meteor=max(meteor(hyp, ref, wordnet) for ref in choices))
-
-
-def corpus_scores(each: Sequence[dict[str, Any]], hyps: Sequence[Tokens], refs: References,
-                  wordnet: Thesaurus | None, tokens: str) -> dict[str, Any]:
-    """The rest of `score`, given the `sentence_scores` of each sentence."""
-    bleu_score, precisions, brevity = bleu_parts(np.sum([sentence["counts"] for sentence in each], 0))
-    result: dict[str, Any] = dict(bleu=bleu_score, precisions=precisions, brevity_penalty=brevity)
-    for name in "rouge1", "rouge2", "rougeL", "meteor":
-        result[name] = fmean(sentence[name] for sentence in each)
-    result |= dict(ter=ter_rate(each), distinct1=distinct(hyps, 1), distinct2=distinct(hyps, 2))
-    if each[0]["self_counts"] is not None:
-        self_bleu, _, _ = bleu_parts(np.sum([sentence["self_counts"] for sentence in each], 0))
-        result |= dict(self_bleu=self_bleu, ibleu=ibleu(bleu_score, self_bleu))
-
-    reference_counts = {len(choices) for choices in refs}
-    count = len(refs[0]) if len(reference_counts) == 1 else "var"
-    variant = "nltk-wordnet3.0" if wordnet else "nltk-nosynonyms"
-    result["signature"] = f"{tokens}|smooth:exp|nrefs:{count}|meteor:{variant}|ibleu:{IBLEU_WEIGHT}"
-    return result
-
-
-def tokenize_13a(text: str) -> Tokens:
-    """WMT's tokeniser: ASCII punctuation stands alone, except apostrophes, hyphens and marks inside numbers."""
-    for old, new in ("<skipped>", ""), ("-\n", ""), ("&quot;", '"'), ("&amp;", "&"), ("&lt;", "<"), ("&gt;", ">"):
-        text = text.replace(old, new)
-    text = re.sub(r"""[!"#$%&()*+/:;<=>?@[\\\]^_`{|}~]""", r" \g<0> ", f" {text} ")
-    text = re.sub(r"([^0-9])([.,])", r"\1 \2 ", text)  # a full stop or comma, unless a digit comes before it
-    text = re.sub(r"([.,])([^0-9])", r" \1 \2", text)  # or after it
-    return re.sub(r"(?<=[0-9])-", " - ", text).split()
-
-
-# A string is a sequence too, so a wrong shape would give a score of letters.
-
-def check_sentences(*sentences: Tokens) -> None:
-    for sentence in sentences:
-        if isinstance(sentence, str):
-            raise ValueError(f'a sentence is a list of tokens, like ["the", "cat"], not the string {sentence!r:.40}. '
-                             "To score strings, use paraphrase.measure(outputs, references).")
-
-
-def check_corpus(hyps: Sequence[Tokens], refs: References) -> None:
-    if len(refs) != len(hyps):
-        raise ValueError(f"{len(hyps)} hypotheses but {len(refs)} references. There must be as many, line for line.")
-    for hyp, choices in zip(hyps, refs, strict=True):
-        if isinstance(hyp, str) or len(choices) == 0 or any(isinstance(ref, str) for ref in choices):
-            raise ValueError('give tokens, and a list of references for each sentence: hyps = [["the", "cat"]] and '
-                             f'refs = [[["the", "cat", "sat"]]]. Here a sentence is {hyp!r:.40} and its references '
-                             f"{choices!r:.40}. To score strings, use paraphrase.measure(outputs, references).")
-
-
 # Is a difference real?
 
 LEAST_GROUPS = 30  # with fewer, the bootstrap's interval misses the truth far more often than one time in 20
@@ -517,51 +505,3 @@ def paired_bootstrap(a: Sequence[Tokens], b: Sequence[Tokens], refs: References,
     low, high = np.percentile(gains, [2.5, 97.5]).tolist()
     contrary = min(int((gains <= 0).sum()), int((gains >= 0).sum()))  # on the rarer side of zero
     return result | dict(low=low, high=high, p=min(2 * (contrary + 1) / (samples + 1), 1.0))
-
-
-def mean_interval(a: Sequence[float]) -> tuple[float, float]:
-    """The 95% interval of the mean of two or more seeds, by Student's t."""
-    margin = student_limit(len(a) - 1) * math.sqrt(variance(a) / len(a))
-    return fmean(a) - margin, fmean(a) + margin
-
-
-def welch(a: Sequence[float], b: Sequence[float]) -> float:
-    """The two-sided p of Welch's t-test: could two sets of seeds, of two or more each, have the same mean?"""
-    gap = abs(fmean(a) - fmean(b))
-    error, freedom = welch_error(a, b)
-    if error == 0:
-        return 1.0 if gap == 0 else 0.0
-    angles, tails = student_tails(freedom)
-    return float(np.interp(math.atan2(math.sqrt(freedom), gap / error), angles, tails))
-
-
-def welch_interval(a: Sequence[float], b: Sequence[float]) -> tuple[float, float]:
-    """The 95% interval of mean(a) - mean(b): the differences that Welch's test doesn't reject."""
-    error, freedom = welch_error(a, b)
-    margin = student_limit(freedom) * error
-    gap = fmean(a) - fmean(b)
-    return gap - margin, gap + margin
-
-
-def welch_error(a: Sequence[float], b: Sequence[float]) -> tuple[float, float]:
-    """The standard error of mean(a) - mean(b), and its degrees of freedom by Welch and Satterthwaite."""
-    noise_a = variance(a) / len(a)  # the variance of a's mean
-    noise_b = variance(b) / len(b)
-    noise = noise_a + noise_b
-    if noise == 0:
-        return 0.0, len(a) + len(b) - 2
-    freedom = noise**2 / (noise_a**2 / (len(a) - 1) + noise_b**2 / (len(b) - 1))
-    return math.sqrt(noise), freedom
-
-
-def student_limit(freedom: float) -> float:
-    """The t beyond which the two tails hold 5%: 12.71 at one degree of freedom, and 1.96 at very many."""
-    angles, tails = student_tails(freedom)
-    return math.sqrt(freedom) / math.tan(np.interp(0.05, tails, angles))
-
-
-def student_tails(freedom: float) -> tuple[np.ndarray, np.ndarray]:
-    """A table of angles, and for each the chance that Student's t falls beyond ±sqrt(freedom) / tan(angle)."""
-    angles = np.linspace(0, math.pi / 2, 200_001)
-    density = np.sin((angles[:-1] + angles[1:]) / 2) ** (freedom - 1)  # of the angle, up to a constant
-    return angles, np.append(0, density.cumsum() / density.sum())

@@ -36,7 +36,7 @@ class Config:
     attention: bool = True
     posterior_reference: bool = False  # in training, z also reads the reference
     multisample: bool = False
-    later_memories: int = 1            # things that a later decoder attends to. The paper has one, the draft
+    later_memories: int = 1            # a later decoder attends to the draft. Only the kit sets 2, for --see-source
     # The paper doesn't give these three.
     draft_gradient: bool = False       # a decoder's loss also trains the one before
     dropout: float = 0.0
@@ -51,7 +51,7 @@ VARIANTS = {  # Table 2
     "vae-itervar": Config(decoders=2, multisample=True),
     "vae-iterdec3": Config(decoders=3),
 }
-SMALL = dict(hidden=128, latent=32, dropout=0.1)  # for a laptop. `train` takes these, unless it is given --preset paper
+SMALL = dict(hidden=128, latent=32, dropout=0.1)  # for a laptop. Only the kit takes these, without --preset paper
 
 Cells = tuple[Tensor, Tensor]  # an LSTM's hidden and cell states, each (layers, B, H)
 
@@ -137,7 +137,7 @@ class State(NamedTuple):
     memories: list[Memory]        # one, or none in the baselines VAE-S and VAE-REF
     hidden: Tensor                # (B, layers, H)
     cell: Tensor                  # (B, layers, H)
-    drafts: Sequence[Draft] = ()  # of the decoders before it, for whoever wants to look at them
+    drafts: Sequence[Draft] = ()  # of the decoders before it. Only the kit reads them, to show them
 
     @property
     def cells(self) -> Cells:
@@ -194,14 +194,14 @@ class Link(nn.Module):
         return p @ self.projection.weight  # (..., V) to (..., H)
 
     def choose(self, p: Tensor) -> Tensor:
-        """A free draft's next word is the likeliest."""
+        """A free draft's next word is the likeliest. It is a method only so that the kit can draw one instead."""
         return p.argmax(-1)
 
     def training_draft(self, logits: Tensor, batch: Batch, state: State) -> Memory:
         """The draft in training: the softmax vectors of a decoder that started in `state`, and was fed the reference.
 
         Vector t + 1 depends on reference word t, and the next decoder attends to all the vectors. So it can read the
-        answer: this is the reference leak.
+        answer: this is the reference leak. Only the kit needs `state`, for a draft without the leak.
         """
         if not self.draft_gradient:  # with gradients, the decoder learns to signal the reference, and writes much worse
             logits = logits.detach()
@@ -209,7 +209,10 @@ class Link(nn.Module):
         return Memory(vectors, batch.target != PAD)
 
     def forward(self, draft: Memory, source: Source, first: State) -> State:
-        """Eq. 3: the next decoder attends to the draft. That and z are all it has, so it starts from zeros."""
+        """Eq. 3: the next decoder attends to the draft. That and z are all it has, so it starts from zeros.
+
+        Only the kit needs `source`, for --see-source.
+        """
         return State(first.z, [draft], torch.zeros_like(first.hidden), torch.zeros_like(first.cell))
 
 
@@ -236,8 +239,8 @@ class ReDecode(nn.Module):
         decoders += [Decoder(config, V, config.later_memories) for _ in range(1, config.decoders)]
         self.decoders: Any = nn.ModuleList(decoders)
         self.links: Any = nn.ModuleList(Link(config, V) for _ in range(1, config.decoders))  # one between each two
-        self.criterion: nn.Module = nn.CrossEntropyLoss(reduction="none")
-        self.weigh_kl: nn.Module = nn.Identity()  # the paper takes the KL as it is
+        self.criterion: nn.Module = nn.CrossEntropyLoss(reduction="none")  # a module, so that the kit can wrap it
+        self.weigh_kl: nn.Module = nn.Identity()  # the paper takes the KL as it is. Only the kit weighs it
 
         initialise(self.sampler.lstm)
         initialise(self.encoder)
@@ -317,7 +320,7 @@ class ReDecode(nn.Module):
         return state._replace(drafts=drafts)
 
     def first_state(self, source: Source) -> State:
-        """Decoder 1's state, from the source alone. z is its mean, or a draw if the source brings noise for one."""
+        """Decoder 1's state, from the source alone. z is its mean, or a draw if the kit brings noise for one."""
         x = self.embed(source.words)
         mean, log_variance = self.sampler((x, source.lengths))
         if self.config.posterior_reference:  # there is no reference now, so VAE-REF takes z from the prior

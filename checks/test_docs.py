@@ -12,7 +12,7 @@ import pytest
 from conftest import ROOT, TINY
 
 from paraphrase_kit import cli as command_line
-from paraphrase_kit.score.reports import difference
+from paraphrase_kit.score.seeds import difference
 from paraphrase_kit.study import findings
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "results/README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -23,7 +23,7 @@ from scipy import stats
 
 import metrics
 from paraphrase_kit.corpus import readers
-from paraphrase_kit.score import tokenising, wordnet
+from paraphrase_kit.score import reports, seeds, tokenising, wordnet
 
 WORDS = ["a", "the", "The", "car", "auto", "cars", "big", "large", "dog", "dogs", "walked", "walks", "ran", "run",
          "better", "good", "well", "geese", "goose", "猫", "кот", "é", ",", "?"]
@@ -89,7 +89,7 @@ def test_a_sentences_bleu_agrees():
     for seed in range(40):
         for hyp, choices in zip(*random_corpus(seed), strict=True):
             theirs = sacrebleu.sentence_bleu(" ".join(hyp), [" ".join(ref) for ref in choices], tokenize="none")
-            assert metrics.sentence_bleu(hyp, choices) == pytest.approx(theirs.score, abs=1e-6)
+            assert reports.sentence_bleu(hyp, choices) == pytest.approx(theirs.score, abs=1e-6)
 
 
 def test_13a_agrees():
@@ -143,13 +143,13 @@ def test_welch_agrees_with_scipy(seed):
     rng = np.random.default_rng(seed)
     a, b = (rng.normal(21 + rng.random(), rng.choice([0.02, 0.1, 1]), rng.integers(2, 8)).tolist() for _ in range(2))
     theirs = stats.ttest_ind(a, b, equal_var=False)
-    assert metrics.welch(a, b) == pytest.approx(theirs.pvalue, rel=1e-6)
-    assert metrics.welch_interval(a, b) == pytest.approx(theirs.confidence_interval(), abs=1e-5)
+    assert seeds.welch(a, b) == pytest.approx(theirs.pvalue, rel=1e-6)
+    assert seeds.welch_interval(a, b) == pytest.approx(theirs.confidence_interval(), abs=1e-5)
 
 
 def test_seeds_that_do_not_vary_leave_no_doubt():
-    assert metrics.welch([3, 3], [1, 1]) == 0 and metrics.welch([3, 3], [3, 3]) == 1
-    assert metrics.welch_interval([3, 3], [1, 1]) == (2, 2)
+    assert seeds.welch([3, 3], [1, 1]) == 0 and seeds.welch([3, 3], [3, 3]) == 1
+    assert seeds.welch_interval([3, 3], [1, 1]) == (2, 2)
 
 
 def test_the_bootstrap_agrees_with_scipy():

@@ -1,8 +1,8 @@
 """What `evaluate` and `compare` print, and what they write for --out."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import Any
 
 import metrics
@@ -10,15 +10,14 @@ from metrics import Tokens
 from paraphrase_kit.corpus.readers import Pair
 from paraphrase_kit.messages import UserError, printable
 from paraphrase_kit.score import formats, groups
-from paraphrase_kit.score.formats import COPY, TITLES, Estimate, Scores, Table, scores_rows, table
+from paraphrase_kit.score.formats import COPY, TITLES, Scores, Table, scores_rows, table
+from paraphrase_kit.score.seeds import seeds_rows
 from paraphrase_kit.score.sheet import Sheet, doubles_a_word, is_copy
 from paraphrase_kit.writing import csv_text
 
 COLUMNS = ("bleu", "ibleu", "meteor")
 LEGEND = ("Means over seeds and their differences, with 95% intervals by Student's and Welch's t. These cover the luck "
           "of the seed, not of the test set. One seed gives no interval.")
-
-Models = Mapping[str, Sequence[Scores]]  # by a row's name, the scores of each seed
 
 
 # evaluate
@@ -93,13 +92,22 @@ def sentences(pairs: Sequence[Pair], sheet: Sheet, outputs: list[Tokens], cut_of
                               "source tokens", "copy", "doubled", "cut off"]]
     for i, (pair, source, output) in enumerate(zip(pairs, sheet.sources, outputs, strict=True)):
         scores = sheet.sentence(i, output)
-        scores = scores | dict(bleu=metrics.sentence_bleu(output, sheet.refs[i]), ter=metrics.ter_rate([scores]),
-                               self_bleu=metrics.sentence_bleu(output, [source]))
+        scores = scores | dict(bleu=sentence_bleu(output, sheet.refs[i]), ter=metrics.ter_rate([scores]),
+                               self_bleu=sentence_bleu(output, [source]))
         references = [pair.target, *pair.others] if len(sheet.refs[i]) > 1 else [pair.target]
         texts = [pair.source, " ||| ".join(references), " ".join(output)]
         faults = [is_copy(output, source), doubles_a_word(output, source), cut_off[i]]
         rows.append([*map(printable, texts), *(f"{scores[key]:.2f}" for key in keys), len(source), *map(int, faults)])
     return csv_text(rows, "\t")
+
+
+def sentence_bleu(hyp: Tokens, choices: Sequence[Tokens]) -> float:
+    """For one sentence. Quirk: one of under four words is scored on the orders that it has."""
+    if not hyp:
+        return 0.0
+    _, precisions, brevity = metrics.bleu_parts(metrics.bleu_counts([hyp], [choices])[0])
+    used = precisions[:len(hyp)]
+    return brevity * math.prod(used) ** (1 / len(used))
 
 
 # compare
@@ -111,8 +119,10 @@ def compare(folders: Sequence[Path], out: Sequence[Path] = (), keys: Sequence[st
     formats.check_out(out)
     sheet, runs = groups.on_the_same_tokens(groups.read_runs(folders))
     models, settings = groups.named_rows(runs)
-    header, rows = seeds_table({name: [run.scores for run in seeds] for name, seeds in models.items()},
-                               groups.baselines(models), keys)
+    figures = {name: [[run.scores["model"][key] for run in seeds] for key in keys] for name, seeds in models.items()}
+    copy = runs[0].scores["copy"]
+    header = ["model", "seeds", *(formats.titles(copy)[key] for key in keys)]
+    rows = seeds_rows(figures, [copy[key] for key in keys], groups.baselines(models).items())
     notes = [f"Greedy decoding on the {test_set(runs[0].scores)}.", *overlap([run.scores for run in runs]), *settings,
              LEGEND]
     if len(runs) in (2, len(models)):  # the seeds give no test, so the test set must
@@ -124,30 +134,3 @@ def compare(folders: Sequence[Path], out: Sequence[Path] = (), keys: Sequence[st
     for path in out:
         formats.save(path, content)
     return str(content)
-
-
-def seeds_table(models: Models, baselines: Mapping[str, str], keys: Sequence[str]) -> tuple[list[str], list[list[Any]]]:
-    """A header, then rows for each model, for copying, and for each model minus its baseline."""
-    def values(name: str, key: str) -> list[float]:
-        return [scores["model"][key] for scores in models[name]]
-
-    copy = next(iter(models.values()))[0]["copy"]
-    rows = [[name, len(seeds), *(mean(values(name, key)) for key in keys)] for name, seeds in models.items()]
-    rows.append([COPY, "", *(copy[key] for key in keys)])
-    for name, baseline in baselines.items():
-        cells = [difference(values(name, key), values(baseline, key)) for key in keys]
-        rows.append([f"{name} minus {baseline}", "", *cells])
-    return ["model", "seeds", *(formats.titles(copy)[key] for key in keys)], rows
-
-
-def mean(values: list[float]) -> Estimate:
-    if len(values) == 1:
-        return Estimate(values[0])
-    return Estimate(fmean(values), *metrics.mean_interval(values), deviation=stdev(values))
-
-
-def difference(values: list[float], baseline: list[float]) -> Estimate:
-    gap = fmean(values) - fmean(baseline)
-    if min(len(values), len(baseline)) == 1:
-        return Estimate(gap)
-    return Estimate(gap, *metrics.welch_interval(values, baseline), p=f"{metrics.welch(values, baseline):.2g}")

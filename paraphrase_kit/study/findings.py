@@ -14,7 +14,7 @@ from paraphrase_kit import charts
 from paraphrase_kit.score import leak, saved
 from paraphrase_kit.score.evaluation import BUCKETS
 from paraphrase_kit.score.formats import COPY, TITLES, table
-from paraphrase_kit.score.reports import difference, mean
+from paraphrase_kit.score.seeds import seeds_rows
 from paraphrase_kit.study.experiments import EXPERIMENTS, SEEDS, SIZES
 from paraphrase_kit.train import runfolder
 from paraphrase_kit.writing import write_text
@@ -60,22 +60,13 @@ def runs_table(records: Records, heading: str, runs: Mapping[str, str], columns:
     """
     papers = papers or {}
     figures = {title: [values(records, name, keys) for keys in columns.values()] for title, name in runs.items()}
-    rows: list[list[Any]] = []
-    for title, name in runs.items():
-        means = [mean(found) if found else None for found in figures[title]]
-        rows.append([title, len(values(records, name, "test")) or "not run", *means, *papers.get(title, ())])
-
     copying = []
     for keys in columns.values():
         found = [value for name in runs.values() for value in values(records, name, keys.replace(" model", " copy"))]
         copying.append(found[0] if found and " model" in keys else None)
-    if any(copying):
-        rows.append([COPY, "", *copying])
-
-    for arm, other in COMPARED:
-        if arm in runs and other in runs:
-            both = zip(figures[arm], figures[other], strict=True)
-            rows.append([f"{arm} minus {other}", "", *(difference(a, b) if a and b else None for a, b in both)])
+    rows = seeds_rows(figures, copying, [(arm, other) for arm, other in COMPARED if arm in runs and other in runs])
+    for row in rows:
+        row += papers.get(row[0], ())
     published = ["paper's BLEU", "paper's TER"][:max(map(len, papers.values()), default=0)]
     return table([heading, "seeds", *columns, *published], rows)
 

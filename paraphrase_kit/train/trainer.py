@@ -139,10 +139,11 @@ class Trainer:
 
         outputs = [found[0].tokens for found in self.system.decode([example.source for example in dev])]
         sources = [example.source.words for example in dev]
-        scores = metrics.bleus(outputs, [[example.target.words] for example in dev], sources)
+        bleu = metrics.bleu(outputs, [[example.target.words] for example in dev])
+        self_bleu = metrics.bleu(outputs, [[source] for source in sources])
         shown = len(self.progress.log) % len(dev)
         sample = [" ".join(sources[shown]), " ".join(outputs[shown])]
-        return dict(dev=means(sums), bleu=scores["bleu"], ibleu=scores["ibleu"], sample=sample)
+        return dict(dev=means(sums), bleu=bleu, ibleu=metrics.ibleu(bleu, self_bleu), sample=sample)
 
     def stale(self) -> int:
         """How many evaluations ago the weights to keep were. On a fixed schedule they are always the latest."""
