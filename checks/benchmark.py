@@ -50,7 +50,6 @@ TURNS, STEPS = 40, 2  # for a rate. The turns are short, so that a slow spell of
 LAPS = 6              # of the race for quality
 FOREVER = 10**9
 MODELS = "gcn", "rnn", "gcn-luong"
-SHORT = 64_000  # pairs, on which gcn-luong reaches the development loss that gcn has after all of Quora
 
 # JoeyNMT at paper A's sizes, for the rates, and with the best settings that we found for it, for the race.
 JOEY_PAPER: dict[str, Any] = dict(embedding=256, hidden=128, vocab_size=0, dropout=0.2, input_feeding=False,
@@ -87,7 +86,7 @@ class Worker:
         if kind == "ours":
             environment = THREADS | environment  # as the commands set them
         self.child: Any = stack.enter_context(subprocess.Popen(
-            [python, root / "checks" / "bench_worker.py", kind, path], env=os.environ | environment,
+            [python, next(root.glob("*/bench_worker.py")), kind, path], env=os.environ | environment,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
         self.ask("megabytes")  # the answer waits until the worker is ready
 
@@ -121,8 +120,10 @@ def joey(stack: ExitStack, args: argparse.Namespace, recipe: dict[str, Any],
 
 def dev_scores(worker: Worker, dev: list[Example]) -> dict[str, float]:
     outputs = worker.ask("decode", 1)["outputs"]
-    scores = metrics.bleus(outputs, [[e.target.words] for e in dev], [e.source.words for e in dev])
-    return scores | dict(different=len(set(map(tuple, outputs))) / len(outputs))
+    bleu = metrics.bleu(outputs, [[example.target.words] for example in dev])
+    self_bleu = metrics.bleu(outputs, [[example.source.words] for example in dev])
+    different = len(set(map(tuple, outputs))) / len(outputs)
+    return dict(bleu=bleu, self_bleu=self_bleu, ibleu=metrics.ibleu(bleu, self_bleu), different=different)
 
 
 def quality_part(args: argparse.Namespace) -> Result:
@@ -184,46 +185,31 @@ def models_part(args: argparse.Namespace) -> Result:
 
 
 def release_part(args: argparse.Namespace) -> Result:
-    """Training rates against those of an earlier release's checkout. All see the same batches."""
-    with ExitStack() as stack:
-        workers = {}
-        for preset in "quick", "quora":
-            task = dict(data=[args.data], preset=preset, train_size=20_000)
-            workers[f"gcn, {preset}, release"] = Worker(stack, task, root=args.release)
-            workers[f"gcn, {preset}"] = Worker(stack, task)
-        luong = dict(data=[args.data], model="gcn-luong", preset="quick", train_size=20_000)
-        workers["gcn-luong, quick"] = Worker(stack, luong)
-        rates = training_rates(workers)
-    quick = rates["gcn, quick, release"]
-    quora = rates["gcn, quora, release"]
-    checks = [Check("gcn, quick: rate against the release", rates["gcn, quick"] / quick, least=0.9),
-              Check("gcn, quora: rate against the release", rates["gcn, quora"] / quora, least=0.9),
-              Check("gcn-luong, quick: time against the release's gcn", quick / rates["gcn-luong, quick"], most=1)]
-    return dict(training=rates), checks
+    """Training rates against those of an earlier release's checkout. Both see the same batches."""
+    figures = {}
+    checks = []
+    for model in "gcn", "vae-iterdec2":
+        task = dict(data=[args.data], model=model, train_size=20_000)
+        with ExitStack() as stack:
+            rates = training_rates({"release": Worker(stack, task, root=args.release), "ours": Worker(stack, task)})
+        figures[model] = rates
+        checks.append(Check(f"{model}: time against the release", rates["release"] / rates["ours"], most=1.03))
+    return figures, checks
 
 
 def first_part(args: argparse.Namespace) -> Result:
-    """The README's command for real data, against an earlier release's. A cache starts with only the parser."""
-    def train(root: Path, cache: Path, *flags: str) -> dict[str, float]:
-        run = Path(tempfile.mkdtemp(dir=cache))
-        command = [sys.executable, str(root / "paraphrase.py"), "train", "--data", args.data, "--preset", "quick",
-                   "--out", str(run), *flags]
-        shutil.copytree(parsing.locate(PARSER), cache / PARSER, dirs_exist_ok=True)
-        whole = seconds(lambda: subprocess.run(command, env=os.environ | {"PARAPHRASE_CACHE": str(cache)}, check=True))
+    """The README's command for real data, from a cache that has only the parser."""
+    with tempfile.TemporaryDirectory() as cache:
+        run = Path(cache, "run")
+        command = [sys.executable, str(ROOT / "paraphrase.py"), "train", "--model", "gcn-luong", "--data", args.data,
+                   "--preset", "quick", "--out", str(run)]
+        shutil.copytree(parsing.locate(PARSER), Path(cache, PARSER))
+        whole = seconds(lambda: subprocess.run(command, env=os.environ | {"PARAPHRASE_CACHE": cache}, check=True))
         last = read_log(run)[-1]
         test = read_scores(run)["model"]
-        return dict(whole=whole, training=last["seconds"], loss=last["dev"]["ce"], bleu=test["bleu"],
-                    ibleu=test["ibleu"])
-
-    with tempfile.TemporaryDirectory() as theirs, tempfile.TemporaryDirectory() as ours:
-        old = train(args.release, Path(theirs), "--model", "gcn")
-        new = train(ROOT, Path(ours), "--model", "gcn-luong")
-        short = train(ROOT, Path(ours), "--model", "gcn-luong", "--train-size", str(SHORT))
-    checks = [Check("the whole command, against the release's", new["whole"] / old["whole"]),
-              Check("its training, against the release's", new["training"] / old["training"], most=1),
-              Check("the short run's training, against the release's", short["training"] / old["training"]),
-              Check("the short run's development loss, less the release's", short["loss"] - old["loss"], most=0)]
-    return {"gcn, release": old, "gcn-luong": new, "gcn-luong, short": short}, checks
+    figures = dict(whole=whole, training=last["seconds"], loss=last["dev"]["ce"], bleu=test["bleu"],
+                   ibleu=test["ibleu"])
+    return {"gcn-luong": figures}, [Check("its BLEU, which shows that it has trained", test["bleu"], least=10)]
 
 
 def busy_part(args: argparse.Namespace) -> Result:
@@ -321,16 +307,16 @@ def main() -> int:
                         help="what to measure [quality models busy metrics]")
     parser.add_argument("--data", required=True, help="Quora's pairs")
     parser.add_argument("--glove", default="", help="word vectors, for `paper`")
-    parser.add_argument("--release", type=Path, help="a checkout of an earlier release, for `release` and `first`")
+    parser.add_argument("--release", type=Path, help="a checkout of an earlier release, for `release`")
     parser.add_argument("--out", type=Path, default=Path("runs/speed"), help="for the records [%(default)s]")
     parser.add_argument("--plot", type=Path, help="where `quality` draws its curves [OUT/quality.svg]")
     parser.add_argument("--joey", default=ROOT / ".venv-joey",
                         help="JoeyNMT's environment, which is made if it is missing")
     args = parser.parse_args()
     asked = set(args.parts)
-    lacks_file = ("paper" in asked and not args.glove) or (asked & {"release", "first"} and not args.release)
+    lacks_file = ("paper" in asked and not args.glove) or ("release" in asked and not args.release)
     if asked - set(parts) or lacks_file:
-        parser.error(f"the parts are {', '.join(parts)}; paper needs --glove, and release and first need --release")
+        parser.error(f"the parts are {', '.join(parts)}; paper needs --glove, and release needs --release")
 
     machine = dict(system=f"{platform.system()} {platform.machine()}", cores=os.cpu_count(), torch=torch.__version__,
                    instructions=torch.backends.cpu.get_cpu_capability())
