@@ -16,7 +16,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from labs.grader import gradebook, hand_ins, key, reports
+from labs.grader import answer_key, feedback, hand_ins, marks_table
 from labs.grader.marking import mark_all, results
 from paraphrase_kit.writing import csv_text
 
@@ -45,13 +45,13 @@ def check_options(options: argparse.Namespace) -> None:
 
 
 def choose_seed(asked: int | None) -> int:
-    if key.has_solutions():
+    if answer_key.has_solutions():
         return random.randrange(10**6) if asked is None else asked
-    if not key.PRACTICE.exists():
+    if not answer_key.PRACTICE.exists():
         raise ValueError("labs/solutions is missing. Restore it, and make the students' folder with labs/hand_out.py.")
-    if asked not in (None, key.practice()["seed"]):
+    if asked not in (None, answer_key.practice()["seed"]):
         raise ValueError("the students' folder knows the right results for its own seed only. Leave out --seed.")
-    return key.practice()["seed"]
+    return answer_key.practice()["seed"]
 
 
 def main() -> int:
@@ -65,9 +65,9 @@ def main() -> int:
         seed = choose_seed(options.seed)
         found, skipped = hand_ins.find(options.paths)
     except (ValueError, OSError) as error:
-        parser.error(reports.printable(str(error)))
+        parser.error(feedback.printable(str(error)))
     for upload, reason in skipped:
-        print(reports.printable(f"Skipped {upload.path}: {reason}."), file=sys.stderr)
+        print(feedback.printable(f"Skipped {upload.path}: {reason}."), file=sys.stderr)
     if not found:
         parser.error("there is nothing to grade.")
 
@@ -75,16 +75,17 @@ def main() -> int:
     for hand_in, report in zip(found, mark_all(found, seed, options.timeout), strict=True):
         marked.append((hand_in.student, report))
         if not options.json:
-            print(reports.summary(report) if options.csv or options.feedback else reports.feedback(report), flush=True)
+            is_brief = options.csv or options.feedback
+            print(feedback.summary(report) if is_brief else feedback.full_text(report), flush=True)
 
-    students = gradebook.records(marked, skipped)
+    students = marks_table.records(marked, skipped)
     if options.json:
         print(json.dumps([report for _, report in marked], indent=1))
     if options.csv:
-        text = csv_text(gradebook.table(students, seed))
+        text = csv_text(marks_table.table(students, seed))
         options.csv.write_text(text, "utf-8-sig", newline="")  # the byte-order mark tells Excel that it is UTF-8
     if options.feedback:
-        gradebook.write_feedback(students, options.feedback)
+        marks_table.write_feedback(students, options.feedback)
     if len(found) > 1 or options.csv or options.feedback:
         print(f"Graded {len(found)} and skipped {len(skipped)}, with --seed {seed}.", file=sys.stderr)
     return 0 if all(result["passed"] for _, report in marked for result in results(report)) else 1

@@ -15,7 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from labs.grader import course, key
+from labs.grader import answer_key, course
 from labs.grader.checking import ROOT
 
 # Only what is named here is copied, so hand-ins, marks and runs that lie in the project's folder stay behind.
@@ -41,18 +41,18 @@ def filled_in(lab: int) -> list[str]:
 def hand_out(folder: Path) -> None:
     if folder.exists():
         raise ValueError(f"{folder} exists already, and nothing is overwritten. Give a new name.")
-    if not key.has_solutions():
+    if not answer_key.has_solutions():
         raise ValueError("labs/solutions is missing, and the students' grader needs their results.")
     for lab in course.LABS:
         if names := filled_in(lab):
             raise ValueError(f"labs/lab{lab}.py has answers in it ({', '.join(names)}). Restore its stubs first.")
 
-    practice = key.practice_key(seed=random.randrange(10**6))
+    practice = answer_key.practice_key(seed=random.randrange(10**6))
     for path in [path for pattern in CONTENTS for path in ROOT.glob(pattern)]:
         copy = folder / path.relative_to(ROOT)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
-    (folder / key.PRACTICE.relative_to(ROOT)).write_text(json.dumps(practice), "utf-8")
+    (folder / answer_key.PRACTICE.relative_to(ROOT)).write_text(json.dumps(practice), "utf-8")
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ import torch
 from hand_in_files import notebook, slipped, solution, write
 
 from labs import grade, hand_out
-from labs.grader import attempt, course, hand_ins, key, loading, marking, reports
+from labs.grader import answer_key, attempt, course, feedback, hand_ins, loading, marking
 from labs.grader.checking import ROOT
 from labs.grader.marking import results
 from labs.solutions.mistakes import SLIPS
@@ -37,7 +37,7 @@ def rouge_l(hyp, ref):
 """
 
 
-RIGHT_REPLIES = cache(key.right_replies)
+RIGHT_REPLIES = cache(answer_key.right_replies)
 
 
 def command(script, *arguments, status, folder=ROOT, **options):
@@ -105,7 +105,7 @@ def test_a_starter_loads_without_a_note(lab):
 def test_a_cell_that_defines_nothing_costs_no_points_and_gets_a_note(mark, cell, note):
     report = mark({"lab3.ipynb": notebook(solution(3), cell)})
     assert failures(report) == {}
-    assert note in " ".join(reports.feedback(report | {"file": ""}).split())
+    assert note in " ".join(feedback.full_text(report | {"file": ""}).split())
 
 
 def test_whatever_a_definition_uses_is_run_and_the_last_definition_counts(mark):
@@ -204,7 +204,7 @@ def test_the_seed_is_fresh_unless_it_is_given_and_a_solution_gets_full_marks(mar
 
 
 def test_no_character_of_a_students_steers_the_terminal():
-    assert reports.printable("Zoë\x1b[2J\r\n\u202e") == r"Zoë\x1b[2J\r\n\u202e"
+    assert feedback.printable("Zoë\x1b[2J\r\n\u202e") == r"Zoë\x1b[2J\r\n\u202e"
 
 
 @pytest.mark.parametrize("arguments, message", [(["runs/absent/lab1.py"], "there is no file runs/absent/lab1.py"),
@@ -243,7 +243,7 @@ def test_the_students_key_passes_every_solution(handed_out):
     for lab in course.LABS:
         for name, task in course.tasks(lab).items():
             small = course.stages(task)[0]
-            course.examine(small, key.solutions(lab)[name], practice["seed"], practice[f"lab{lab}"][name][0])
+            course.examine(small, answer_key.solutions(lab)[name], practice["seed"], practice[f"lab{lab}"][name][0])
 
 
 def test_students_can_check_their_work_without_the_solutions(handed_out, tmp_path):
@@ -257,11 +257,11 @@ def test_students_can_check_their_work_without_the_solutions(handed_out, tmp_pat
 
 
 def test_the_students_grader_refuses_a_seed_that_it_cant_check(monkeypatch):
-    monkeypatch.setattr(key, "has_solutions", lambda: False)
+    monkeypatch.setattr(answer_key, "has_solutions", lambda: False)
     with pytest.raises(ValueError, match="labs/solutions is missing"):
         grade.choose_seed(None)
-    monkeypatch.setattr(key, "PRACTICE", ROOT / "LICENSE")  # any file that exists
-    monkeypatch.setattr(key, "practice", lambda: {"seed": 7})
+    monkeypatch.setattr(answer_key, "PRACTICE", ROOT / "LICENSE")  # any file that exists
+    monkeypatch.setattr(answer_key, "practice", lambda: {"seed": 7})
     assert grade.choose_seed(None) == grade.choose_seed(7) == 7
     with pytest.raises(ValueError, match="Leave out --seed"):
         grade.choose_seed(8)

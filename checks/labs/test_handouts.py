@@ -14,7 +14,7 @@ import torch
 
 import paraphrase
 from labs.experiments import attention, building, leak, scoring, transformer, trees, vae
-from labs.grader import course, inputs
+from labs.grader import course, random_inputs
 from labs.grader.checking import ROOT
 from labs.project import bag_of_words, graph_attention
 from labs.solutions import lab1, lab2, lab3, lab4, lab5, lab6, lab7
@@ -176,14 +176,14 @@ def test_graph_attention_is_a_softmax_over_each_words_neighbours():
 
 
 def test_the_bag_of_words_adds_its_term_to_the_stock_loss():
-    V = len(inputs.VOCABULARY)
+    V = len(random_inputs.VOCABULARY)
     torch.manual_seed(0)
     stock = ReDecode(Config(8, 8, 4), V).eval()
     torch.manual_seed(0)
     own = bag_of_words.BagOfWords(Config(8, 8, 4), V, weight=3.0).eval()
     own.bag.weight.data.zero_()
     own.bag.bias.data.zero_()  # each word costs log V
-    batch = inputs.batch(3, 5, 6)
+    batch = random_inputs.batch(3, 5, 6)
     bag = batch.lengths.sum().item() / 3 * math.log(V)
     assert own(batch)[0].item() == pytest.approx(stock(batch)[0].item() + 3 * bag)
 

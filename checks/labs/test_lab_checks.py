@@ -5,7 +5,7 @@ import ast
 import pytest
 from hand_in_files import solution
 
-from labs.grader import course, key
+from labs.grader import answer_key, course
 from labs.grader.attempt import RIGHT, Attempt, judge
 from labs.grader.checking import ROOT
 from labs.solutions.mistakes import MISTAKES
@@ -17,7 +17,7 @@ def verdict(source, lab, name, seed=0, right_replies=None):
     """On the small inputs."""
     exec(source, answers := {"__name__": "answers"})
     checks = course.stages(course.tasks(lab)[name])[0]
-    right_replies = right_replies or course.record(checks, key.solutions(lab)[name], seed)
+    right_replies = right_replies or course.record(checks, answer_key.solutions(lab)[name], seed)
     attempt = Attempt(ROOT / "answers.py", lab, name, seed, right_helpers=False, modules={})
     return judge(attempt, checks, answers[name], right_replies)
 
@@ -58,7 +58,7 @@ def test_a_solution_has_its_starters_signatures_and_given_code(lab):
 
 def test_the_seed_decides_the_inputs_so_that_remembered_results_fail():
     checks = course.stages(course.tasks(3)["rouge_l"])[0]
-    remembered = course.record(checks, key.solutions(3)["rouge_l"], seed=0)
+    remembered = course.record(checks, answer_key.solutions(3)["rouge_l"], seed=0)
     reciter = f"results = iter({remembered})\ndef rouge_l(hyp, ref): return next(results)"
     assert verdict(reciter, 3, "rouge_l", seed=0) == RIGHT
     assert "should be" in verdict(reciter, 3, "rouge_l", seed=1).fault

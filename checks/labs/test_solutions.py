@@ -12,16 +12,16 @@ import metrics
 import redecode
 from data import BOS, EOS, PAD, Sentence, make_batch, make_source
 from labs.experiments import leak
-from labs.grader import inputs
-from labs.grader.tasks.scoring import translation
+from labs.grader import random_inputs
+from labs.grader.tasks.scoring_checks import translation
 from labs.solutions import lab1, lab2, lab3, lab4, lab5, lab6, lab7
 
-V = len(inputs.VOCABULARY)
+V = len(random_inputs.VOCABULARY)
 
 
 @pytest.fixture(autouse=True)
 def seeded():
-    inputs.RANDOM.seed(0)
+    random_inputs.RANDOM.seed(0)
     torch.manual_seed(0)
 
 
@@ -32,7 +32,7 @@ def seeded():
 ])
 def test_an_attention_is_its_equation_over_the_real_words(layer, energy):
     layer = layer(5, 6)
-    s, h, is_word = torch.randn(3, 5), torch.randn(3, 4, 6), inputs.padding_mask(3, 4)
+    s, h, is_word = torch.randn(3, 5), torch.randn(3, 4, 6), random_inputs.padding_mask(3, 4)
     context, alpha = layer(s, h, is_word)
     for b in range(3):
         words = h[b, is_word[b]]
@@ -44,13 +44,13 @@ def test_an_attention_is_its_equation_over_the_real_words(layer, energy):
 
 def test_the_gated_gcn_is_the_projects_layer_and_reaches_as_far():
     layer, stock = lab2.GatedGCN(32, 3), gcn.SyntacticGCN(32, 3)
-    inputs.scramble(layer)
+    random_inputs.scramble(layer)
     for message, linears in (layer.loop, [stock.loop]), (layer.down, stock.down), (layer.up, stock.up):
         for label, linear in enumerate(linears):  # the project keeps a gate as the last row of its matrix
             linear.weight.data = torch.cat([message.W[label], message.gate_w[label, None]]).detach()
             linear.bias.data = torch.cat([message.bias[label], message.gate_bias[label, None]]).detach()
-    tree = inputs.tree(7)
-    A, labels = make_source([tree], inputs.VOCABULARY).adjacency, torch.randint(3, (1, 7))
+    tree = random_inputs.tree(7)
+    A, labels = make_source([tree], random_inputs.VOCABULARY).adjacency, torch.randint(3, (1, 7))
     assert_close(lab2.adjacency(tree.heads), A[0])
     h = torch.randn(1, 7, 32)
     assert_close(layer(h, A, labels), stock(h, A, labels))
@@ -88,7 +88,7 @@ def test_the_vaes_terms_are_torchs_and_the_projects():
 def test_the_first_tainted_step_is_where_a_real_decoders_drafts_part():
     model = redecode.ReDecode(redecode.Config(8, 8, 4, decoders=2), V)
     references = [["the", "cat", "sat", "on"], ["the", "cat", "mat", "on"]]
-    batch = make_batch([Sentence(["a"])] * 2, [Sentence(words) for words in references], inputs.VOCABULARY)
+    batch = make_batch([Sentence(["a"])] * 2, [Sentence(words) for words in references], random_inputs.VOCABULARY)
     a, b = leak.start_a(model, batch).memories[0].vectors
     assert lab5.first_tainted(*references) == (~torch.isclose(a, b)).any(1).tolist().index(True) == 3
 
@@ -103,7 +103,7 @@ def test_the_built_model_has_the_loss_of_the_projects_rnn():
     built.decoder.attention.load_state_dict(stock.decoder.attention.state_dict())
     built.decoder.output.weight.data = stock.output.linear.weight @ stock.output.narrow.weight
     built.decoder.output.bias = stock.output.linear.bias
-    batch = inputs.batch(3, 6, 7)
+    batch = random_inputs.batch(3, 6, 7)
     per_sentence, _ = stock(batch)
     per_word = lab6.masked_loss(built(batch.source.words, batch.target), batch.target)
     assert_close(per_word * (batch.target != PAD).sum(), per_sentence * 3)
@@ -129,7 +129,7 @@ def as_torchs(ours, theirs):
 
 
 def test_the_transformers_blocks_are_torchs():
-    x, h, is_word = torch.randn(3, 5, 8), torch.randn(3, 4, 8), inputs.padding_mask(3, 4)
+    x, h, is_word = torch.randn(3, 5, 8), torch.randn(3, 4, 8), random_inputs.padding_mask(3, 4)
     sizes = dict(d_model=8, nhead=2, dim_feedforward=16, dropout=0, batch_first=True, norm_first=True)
 
     ours, theirs = lab7.EncoderBlock(8, 2), torch.nn.TransformerEncoderLayer(**sizes)
@@ -147,7 +147,7 @@ def test_the_transformers_blocks_are_torchs():
 
 
 def test_attention_with_equal_energies_on_the_tree_is_the_mean_of_lab_2s_messages():
-    A, v = inputs.forest(2, 6), torch.randn(2, 6, 4)
+    A, v = random_inputs.forest(2, 6), torch.randn(2, 6, 4)
     heard, _ = lab7.attend(torch.zeros(2, 1, 6, 4), v[:, None], v[:, None], lab7.tree_mask(A)[:, None])
     senders = 1 + A.sum(1) + A.sum(2)
     assert_close(heard[:, 0] * senders[:, :, None], v + lab2.from_head(v, A) + lab2.from_dependents(v, A))
@@ -155,7 +155,7 @@ def test_attention_with_equal_energies_on_the_tree_is_the_mean_of_lab_2s_message
 
 def test_the_transformer_decodes_word_by_word_what_it_computes_at_once_in_training():
     model = gcn.Seq2Seq(gcn.Config(embedding=4, hidden=4, encoder=lab7.Encoder, decoder=lab7.Decoder), V, 2)
-    batch = inputs.batch(3, 5, 6)
+    batch = random_inputs.batch(3, 5, 6)
     state, total = model.start(batch.source), 0
     for previous, target in zip(batch.previous.T, batch.target.T, strict=True):
         log_p, _, state = model.step(state, previous)

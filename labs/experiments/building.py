@@ -20,7 +20,7 @@ from torch import Tensor
 import metrics
 import paraphrase
 from data import PAD, Batch, Sentence, Vocabulary, make_source, similar_batches
-from labs.experiments import corpus
+from labs.experiments import toy_corpus
 from paraphrase import Pairs
 from paraphrase_kit.writing import atomic
 
@@ -56,7 +56,7 @@ def epoch_of(pairs: Pairs, vocabulary: Vocabulary, seed: int) -> Iterator[Batch]
     source_lengths = np.array([len(source.tokens) for source, _ in pairs])
     target_lengths = np.array([len(reference.tokens) for _, reference in pairs])
     for rows in similar_batches(source_lengths, target_lengths, 32, np.random.default_rng(seed)):
-        yield corpus.batch_of([pairs[row] for row in rows], vocabulary)
+        yield toy_corpus.batch_of([pairs[row] for row in rows], vocabulary)
 
 
 def unknown_words(sentence: Sentence, vocabulary: Vocabulary) -> list[str]:
@@ -126,9 +126,9 @@ def print_scores(answers: ModuleType, model: Any, vocabulary: Vocabulary, test_s
 
 
 def main(answers: ModuleType, texts: Sequence[str] = ()) -> None:
-    train_set, test_set = paraphrase.split(corpus.toy_pairs())
-    vocabulary = corpus.vocabulary_of([*train_set, (Sentence(SLOTS), Sentence(SLOTS))])
-    sentences = [corpus.tokenised(text) for text in texts or SENTENCES]
+    train_set, test_set = paraphrase.split(toy_corpus.toy_pairs())
+    vocabulary = toy_corpus.vocabulary_of([*train_set, (Sentence(SLOTS), Sentence(SLOTS))])
+    sentences = [toy_corpus.tokenised(text) for text in texts or SENTENCES]
     for sentence in sentences:
         if not sentence.tokens:
             sys.exit("One of the sentences is empty.")

@@ -9,7 +9,7 @@ import torch
 import metrics
 import paraphrase
 from data import EOS, PAD, Batch, Sentence, Vocabulary
-from labs.experiments import corpus
+from labs.experiments import toy_corpus
 from paraphrase import Pairs
 from redecode import Config, Memory, ReDecode, State
 
@@ -36,14 +36,14 @@ def start_b(model: ReDecode, batch: Batch) -> State:
 @torch.no_grad()
 def write(answers: ModuleType, model: ReDecode, vocabulary: Vocabulary, start: Callable[[ReDecode, Batch], State],
           pairs: list[tuple[Tokens, Tokens]]) -> list[Tokens]:
-    batch = corpus.batch_of([(Sentence(source), Sentence(reference)) for source, reference in pairs], vocabulary)
+    batch = toy_corpus.batch_of([(Sentence(source), Sentence(reference)) for source, reference in pairs], vocabulary)
     sentences = answers.greedy(model.step, start(model, batch), len(pairs), CONFIG.max_length)
     return [vocabulary.decode(words) for words in sentences]
 
 
 def unrelated_pairs() -> Pairs:
     """Each source gets another sentence's paraphrase, so no honest system can score well."""
-    sources, references = zip(*corpus.toy_pairs(), strict=True)
+    sources, references = zip(*toy_corpus.toy_pairs(), strict=True)
     return list(zip(sources[1:], references[:-1], strict=True))
 
 
@@ -55,11 +55,11 @@ def main(answers: ModuleType) -> None:
     print("A DIAGNOSTIC, on synthetic pairs: one of these systems reads the reference, so its score is no result.")
     print("Training two chained decoders.", flush=True)
     train_set, test_set = paraphrase.split(unrelated_pairs())
-    vocabulary = corpus.vocabulary_of(train_set)
+    vocabulary = toy_corpus.vocabulary_of(train_set)
     torch.manual_seed(0)
     model = ReDecode(CONFIG, len(vocabulary))
     paraphrase.train(model, vocabulary, train_set, EPOCHS, learning_rate=0.01)
-    _, terms = model(corpus.batch_of(test_set, vocabulary))
+    _, terms = model(toy_corpus.batch_of(test_set, vocabulary))
     print(f"Cross-entropy on new pairs, as in training: decoder 1 {terms['ce1']:.1f}, decoder 2 {terms['ce2']:.1f}\n")
 
     pairs = [(source.words, reference.words) for source, reference in test_set]

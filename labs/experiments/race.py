@@ -16,7 +16,7 @@ import torch
 
 import metrics
 from data import Batch, Vocabulary, similar_batches
-from labs.experiments import corpus
+from labs.experiments import toy_corpus
 from paraphrase import Pairs
 from paraphrase_kit.corpus.examples import prepare
 from paraphrase_kit.corpus.splits import read_splits
@@ -46,7 +46,7 @@ def endless_batches(pairs: Pairs, vocabulary: Vocabulary, settings: Settings) ->
     rng = np.random.default_rng(settings.seed)
     while True:
         for rows in similar_batches(source_lengths, target_lengths, settings.batch_size, rng):
-            yield corpus.batch_of([pairs[row] for row in rows], vocabulary)
+            yield toy_corpus.batch_of([pairs[row] for row in rows], vocabulary)
 
 
 def train(system: System, pairs: Pairs, learning_rate: float, seconds: float) -> int:
@@ -74,7 +74,7 @@ def train(system: System, pairs: Pairs, learning_rate: float, seconds: float) ->
 def loss_per_word(system: System, pairs: Pairs) -> float:
     total = words = 0.0
     for start in range(0, len(pairs), 100):
-        batch = corpus.batch_of(pairs[start:start + 100], system.vocabulary)
+        batch = toy_corpus.batch_of(pairs[start:start + 100], system.vocabulary)
         per_sentence, _ = system.model(batch)
         total += per_sentence.item() * len(batch.target)
         words += batch.lengths.sum().item()

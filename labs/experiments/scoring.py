@@ -9,14 +9,14 @@ import torch
 
 import metrics
 import paraphrase
-from labs.experiments import corpus
+from labs.experiments import toy_corpus
 
 EPOCHS = 3
 
 Tokens = list[str]
 
 
-class Outputs(NamedTuple):
+class DecodedPairs(NamedTuple):
     sources: list[Tokens]
     written: list[Tokens]  # by the model
     references: list[Tokens]
@@ -26,22 +26,22 @@ def read(path: Path) -> list[Tokens]:
     return [line.split() for line in path.read_text("utf-8").removesuffix("\n").split("\n")]
 
 
-def of_a_run(run: Path) -> Outputs:
+def of_a_run(run: Path) -> DecodedPairs:
     if not (run / "scores.json").exists():
         sys.exit(f"{run} is no finished run. The handout has the command that trains one.")
-    return Outputs(read(run / "test.src"), read(run / "test.out"), read(run / "test.ref"))
+    return DecodedPairs(read(run / "test.src"), read(run / "test.out"), read(run / "test.ref"))
 
 
-def of_a_small_model() -> Outputs:
+def of_a_small_model() -> DecodedPairs:
     print("Training a small model on synthetic pairs.\n", flush=True)
-    train_set, test_set = paraphrase.split(corpus.toy_pairs())
-    vocabulary = corpus.vocabulary_of(train_set)
+    train_set, test_set = paraphrase.split(toy_corpus.toy_pairs())
+    vocabulary = toy_corpus.vocabulary_of(train_set)
     torch.manual_seed(0)
     model = paraphrase.build("rnn", vocabulary)
     paraphrase.train(model, vocabulary, train_set, EPOCHS)
-    return Outputs(sources=[source.words for source, _ in test_set],
-                   written=[paraphrase.greedy(model, vocabulary, source) for source, _ in test_set],
-                   references=[reference.words for _, reference in test_set])
+    return DecodedPairs(sources=[source.words for source, _ in test_set],
+                        written=[paraphrase.greedy(model, vocabulary, source) for source, _ in test_set],
+                        references=[reference.words for _, reference in test_set])
 
 
 def main(answers: ModuleType, run: str = "") -> None:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 import paraphrase
 from data import PAD, Batch, Sentence, Source, Vocabulary
-from labs.experiments import corpus
+from labs.experiments import toy_corpus
 from paraphrase import Pairs
 from paraphrase_kit import charts
 from redecode import Config, ReDecode, State, beside, read
@@ -39,7 +39,7 @@ HELD_OUT = 100
 Curve = list[tuple[float, float]]  # (step, value)
 
 
-class Sampling(ReDecode):
+class SamplingReDecode(ReDecode):
     """Paper B's model, but each sentence that it writes starts from a new draw of z."""
 
     def start(self, source: Source) -> State:
@@ -75,7 +75,7 @@ def train(answers: ModuleType, model: ReDecode, vocabulary: Vocabulary, pairs: P
     kls: Curve = []
     units: Curve = []
     for step in range(STEPS + 1):
-        batch = corpus.batch_of(rng.sample(pairs, 32), vocabulary)
+        batch = toy_corpus.batch_of(rng.sample(pairs, 32), vocabulary)
         loss = loss_of(answers, model, batch, answers.kl_weight(step, *ANNEAL), recipe)
         optimiser.zero_grad()
         loss.backward()
@@ -89,7 +89,7 @@ def train(answers: ModuleType, model: ReDecode, vocabulary: Vocabulary, pairs: P
     return kls, units
 
 
-def variety(model: Sampling, vocabulary: Vocabulary, sources: list[Sentence]) -> float:
+def variety(model: SamplingReDecode, vocabulary: Vocabulary, sources: list[Sentence]) -> float:
     """How many different sentences five draws of z write, on average."""
     count = 0
     for source in sources:
@@ -101,16 +101,16 @@ def main(answers: ModuleType) -> None:
     answers.multisample_loss(torch.ones(3, 1, 1))  # if it isn't written yet, stop here and not after a training
 
     torch.set_num_threads(1)
-    pairs = corpus.toy_pairs()
-    vocabulary = corpus.vocabulary_of(pairs)
-    held_out = corpus.batch_of(pairs[:HELD_OUT], vocabulary)
+    pairs = toy_corpus.toy_pairs()
+    vocabulary = toy_corpus.vocabulary_of(pairs)
+    held_out = toy_corpus.batch_of(pairs[:HELD_OUT], vocabulary)
     sources = [source for source, _ in pairs[:HELD_OUT]]
 
     kls, units = {}, {}
     print(f"{'recipe':13}{'highest KL':>11}{'last KL':>9}{'active units':>14}{'sentences from 5 z':>20}")
     for name, recipe in RECIPES.items():
         torch.manual_seed(0)
-        model = Sampling(replace(CONFIG, posterior_reference=recipe.reference), len(vocabulary))
+        model = SamplingReDecode(replace(CONFIG, posterior_reference=recipe.reference), len(vocabulary))
         kls[name], units[name] = train(answers, model, vocabulary, pairs[HELD_OUT:], held_out, recipe)
         highest = max(kl for _, kl in kls[name])
         _, last = kls[name][-1]

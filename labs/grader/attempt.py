@@ -12,8 +12,8 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
-from labs.grader import course, key
-from labs.grader.checking import Answer, Check, Wrong, hint_of
+from labs.grader import answer_key, course
+from labs.grader.checking import Answer, Check, WrongAnswer, hint_of
 from labs.grader.loading import describe, load
 
 if sys.platform == "linux":
@@ -64,7 +64,7 @@ def judge(attempt: Attempt, checks: list[Check], answer: Answer | None, right_re
     usual_hint = course.hint(course.tasks(attempt.lab)[attempt.name].check)
     try:
         course.examine(checks, answer, attempt.seed, right_replies)
-    except Wrong as wrong:
+    except WrongAnswer as wrong:
         return Verdict("wrong", str(wrong), hint_of(wrong) or usual_hint)
     except NotImplementedError as error:
         return Verdict("unwritten", describe(error, attempt.path))
@@ -78,7 +78,8 @@ def stage_verdicts(attempt: Attempt, answers: dict[str, Any], right_replies: lis
     torch.set_default_dtype(torch.float32)
     answer = answers.get(attempt.name)
     if attempt.right_helpers:
-        answers.update({name: right for name, right in key.solutions(attempt.lab).items() if name != attempt.name})
+        solutions = answer_key.solutions(attempt.lab)
+        answers.update({name: right for name, right in solutions.items() if name != attempt.name})
     for checks, replies in zip(course.stages(course.tasks(attempt.lab)[attempt.name]), right_replies, strict=True):
         yield judge(attempt, checks, answer, replies)
 
@@ -107,7 +108,7 @@ def cpu_limit(seconds: float, pipe: Any) -> Iterator[None]:
 def work(attempt: Attempt, timeout: float, pipe: Any) -> None:
     """The student's process. It reports that it has started, the notes from loading, and each stage's verdict."""
     torch.set_num_threads(1)
-    right_replies = key.right_replies(attempt.lab, attempt.name, attempt.seed)
+    right_replies = answer_key.right_replies(attempt.lab, attempt.name, attempt.seed)
     set_apart()
     pipe.send(RIGHT)
 

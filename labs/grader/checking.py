@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from labs.grader import inputs
+from labs.grader import random_inputs
 
 ROOT = Path(__file__).resolve().parents[2]
 # What may not do an answer's work: the project, and the standard scorers that its tests install.
@@ -24,7 +24,7 @@ LENDERS = {"paraphrase", "data", "gcn", "redecode", "metrics", "paraphrase_kit",
 HINT = "Hint: "  # a hint travels as a note on an exception
 
 
-class Wrong(Exception):
+class WrongAnswer(Exception):
     """What is wrong with an answer, in words for the student. A slip that can be told from others has its own hint."""
 
     def __init__(self, fault: str, hint: str = "") -> None:
@@ -96,7 +96,7 @@ def call(answer: Answer, *arguments: Any, also_banned: tuple[str, ...] = (), **k
     finally:
         sys.setprofile(before)
     if borrowed:
-        raise Wrong(f"It calls {borrowed[0]}.", "Write this one yourself.")
+        raise WrongAnswer(f"It calls {borrowed[0]}.", "Write this one yourself.")
     need(torch.is_grad_enabled(), "It leaves gradients turned off, so nothing could train after it.",
          "torch.set_grad_enabled(False) lasts for the whole program. `with torch.no_grad():` ends with its block.")
     need(result is not None, "It returns nothing.")
@@ -105,7 +105,7 @@ def call(answer: Answer, *arguments: Any, also_banned: tuple[str, ...] = (), **k
 
 def need(condition: Any, fault: str, hint: str = "") -> None:
     if not condition:
-        raise Wrong(fault, hint)
+        raise WrongAnswer(fault, hint)
 
 
 def two(result: Any, names: str) -> tuple[Tensor, Tensor]:
@@ -133,7 +133,7 @@ def same(got: Any, wanted: Any, what: str = "The result", hint: str = "", tolera
     if not close.all():
         place = tuple((~close).nonzero()[0].tolist())
         where = f" at {list(place)}" if place else ""
-        raise Wrong(f"{what} is {got[place]:.5g}{where}, but should be {wanted[place]:.5g}.", hint)
+        raise WrongAnswer(f"{what} is {got[place]:.5g}{where}, but should be {wanted[place]:.5g}.", hint)
 
 
 def layers(module: nn.Module, **given: int) -> Reply:
@@ -148,7 +148,7 @@ def with_gradients(got: Any, sources: Mapping[str, Tensor], what: str = "The res
     """A result, and then the gradients that training would follow from it."""
     yield Reply(what, got)
     need(isinstance(got, Tensor) and got.requires_grad, f"{what} has no gradient, so nothing could learn through it.")
-    loss = (got * inputs.normal(*got.shape)).sum()
+    loss = (got * random_inputs.normal(*got.shape)).sum()
     gradients = torch.autograd.grad(loss, list(sources.values()), retain_graph=True, materialize_grads=True)
     for name, gradient in zip(sources, gradients, strict=True):
         yield Reply(f"The values are right, but the gradient for {name}", gradient, tolerance=1e-3)

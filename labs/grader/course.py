@@ -6,10 +6,19 @@ from typing import Any
 import torch
 
 from labs.grader.checking import Answer, Check, Replies, Task, same
-from labs.grader.inputs import RANDOM
-from labs.grader.tasks import attention, building, leak, scoring, transformer, trees, vae
+from labs.grader.random_inputs import RANDOM
+from labs.grader.tasks import (
+    attention_checks,
+    gru_model_checks,
+    leak_checks,
+    scoring_checks,
+    transformer_checks,
+    trees_checks,
+    vae_checks,
+)
 
-LABS = {1: attention, 2: trees, 3: scoring, 4: vae, 5: leak, 6: building, 7: transformer}
+LABS = {1: attention_checks, 2: trees_checks, 3: scoring_checks, 4: vae_checks, 5: leak_checks, 6: gru_model_checks,
+        7: transformer_checks}
 TRIALS = 5  # a check runs this often, on new inputs. One at a large size runs once
 
 
@@ -42,6 +51,6 @@ def record(checks: list[Check], solution: Answer, seed: int) -> list[Any]:
 
 
 def examine(checks: list[Check], answer: Answer, seed: int, right_replies: list[Any]) -> None:
-    """Raises Wrong at the first reply that differs."""
+    """Raises WrongAnswer at the first reply that differs."""
     for reply, wanted in zip(replies(checks, answer, seed), right_replies, strict=True):
         same(reply.value, wanted, reply.what, reply.hint, reply.tolerance)

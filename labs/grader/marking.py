@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from labs.grader import course, key
+from labs.grader import answer_key, course
 from labs.grader.attempt import RIGHT, Attempt, Verdict, run
 from labs.grader.hand_ins import HandIn
 
@@ -18,7 +18,7 @@ def run_twice_if_unstarted(attempt: Attempt, timeout: float) -> tuple[Verdict, l
 
 def mark_task(hand_in: HandIn, name: str, seed: int, timeout: float) -> tuple[Verdict, list[str]]:
     """A task is right if it works with the solutions' helpers, or else with the student's own."""
-    attempt = Attempt(hand_in.path, hand_in.lab, name, seed, key.has_solutions(), hand_in.modules)
+    attempt = Attempt(hand_in.path, hand_in.lab, name, seed, answer_key.has_solutions(), hand_in.modules)
     verdict, notes = run_twice_if_unstarted(attempt, timeout)
     if attempt.right_helpers and verdict.kind == "wrong":  # the student's helpers may take one more argument, say
         with_own, _ = run_twice_if_unstarted(attempt._replace(right_helpers=False), timeout)
@@ -37,8 +37,8 @@ def blame_helpers(lab: int, verdicts: dict[str, Verdict]) -> None:
 
 
 def mark(hand_in: HandIn, seed: int, timeout: float) -> Report:
-    if key.has_solutions():
-        key.solutions(hand_in.lab)  # loaded here, they are ready in each process that is forked from this one
+    if answer_key.has_solutions():
+        answer_key.solutions(hand_in.lab)  # loaded here, they are ready in each process that is forked from this one
     names = course.tasks(hand_in.lab)
     verdicts = {}
     error = ""
@@ -52,7 +52,7 @@ def mark(hand_in: HandIn, seed: int, timeout: float) -> Report:
             error = UNMARKED
             verdicts = dict.fromkeys(names, Verdict("unstarted", "It wasn't marked."))
             break
-    if not key.has_solutions():
+    if not answer_key.has_solutions():
         blame_helpers(hand_in.lab, verdicts)
 
     report: Report = dict(lab=hand_in.lab, seed=seed, error=error, notes=notes)

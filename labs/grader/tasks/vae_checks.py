@@ -3,7 +3,7 @@
 import torch
 
 from labs.grader.checking import Answer, Replies, Reply, Task, call, need, same, shaped, with_gradients
-from labs.grader.inputs import RANDOM, normal, padding_mask, sizes, uniform
+from labs.grader.random_inputs import RANDOM, normal, padding_mask, sizes, uniform
 
 
 def check_sampled_kl(sampled_kl: Answer) -> Replies:

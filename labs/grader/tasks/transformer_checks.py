@@ -10,7 +10,17 @@ from data import EOS, PAD, UNK
 from gcn import Config
 from labs.grader import checking
 from labs.grader.checking import Answer, Replies, Reply, Task, hinting, need, same, shaped, two, with_gradients
-from labs.grader.inputs import RANDOM, VOCABULARY, forest, integers, normal, padding_mask, scramble, sizes, uniform
+from labs.grader.random_inputs import (
+    RANDOM,
+    VOCABULARY,
+    forest,
+    integers,
+    normal,
+    padding_mask,
+    scramble,
+    sizes,
+    uniform,
+)
 
 V = len(VOCABULARY)
 TORCHS_OWN = ("torch.nn.modules.transformer.", "torch.nn.modules.activation.MultiheadAttention",

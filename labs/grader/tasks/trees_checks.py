@@ -3,7 +3,7 @@
 import torch
 
 from labs.grader.checking import Answer, Replies, Reply, Task, call, with_gradients
-from labs.grader.inputs import RANDOM, forest, integers, normal, scramble, sizes, tree
+from labs.grader.random_inputs import RANDOM, forest, integers, normal, scramble, sizes, tree
 
 
 def check_adjacency(adjacency: Answer) -> Replies:

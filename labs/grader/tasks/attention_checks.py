@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from labs.grader.checking import Answer, Replies, Reply, Task, call, need, same, shaped, two, with_gradients
-from labs.grader.inputs import normal, padding_mask, scramble, sizes, uniform
+from labs.grader.random_inputs import normal, padding_mask, scramble, sizes, uniform
 
 
 def attention_replies(got: Any, is_word: Tensor, sources: Mapping[str, Tensor]) -> Replies:

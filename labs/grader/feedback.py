@@ -18,7 +18,7 @@ def summary(report: Report) -> str:
     return printable(f"{report['file']}: {points(report)} of {len(results(report))}. {report['error']}".strip())
 
 
-def feedback(report: Report) -> str:
+def full_text(report: Report) -> str:
     lines = [f"{printable(report['file'])}: lab {report['lab']}, seed {report['seed']}"]
     if report["error"]:
         lines.append(printable(report["error"]))

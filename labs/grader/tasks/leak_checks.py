@@ -7,12 +7,12 @@ from torch import Tensor, nn
 
 from data import BOS, EOS, PAD, Batch, Sentence, make_batch
 from labs.grader.checking import Answer, Replies, Reply, Task, call, need, same
-from labs.grader.inputs import RANDOM, VOCABULARY, WORDS, integers, normal, tokens, uniform
+from labs.grader.random_inputs import RANDOM, VOCABULARY, WORDS, integers, normal, tokens, uniform
 
 Pair = tuple[list[str], list[str]]
 
 
-class Stubborn(nn.Module):
+class StubbornModel(nn.Module):
     """A model whose state moves every word's probability, but never changes its best word."""
 
     def __init__(self) -> None:
@@ -34,7 +34,7 @@ class Stubborn(nn.Module):
 def check_leaks(leaks: Answer) -> None:
     """Take one model.step from each batch's state, feeding BOS, and compare the log-probabilities themselves. The best
     word may well stay the same."""
-    model, source = Stubborn(), Sentence(tokens(3))
+    model, source = StubbornModel(), Sentence(tokens(3))
     batches = [make_batch([source], [Sentence([word] * 3)], VOCABULARY) for word in RANDOM.sample(WORDS, 2)]
     need(call(leaks, model, model.leaked_start, *batches), "It misses the leak in a start that reads the reference.")
     need(not call(leaks, model, model.honest_start, *batches), "It accuses an honest start.")

@@ -1,7 +1,7 @@
 """Lab 3: BLEU and ROUGE-L."""
 
-from labs.grader.checking import Answer, Replies, Reply, Task, Wrong, call
-from labs.grader.inputs import RANDOM, WORDS, sizes, tokens
+from labs.grader.checking import Answer, Replies, Reply, Task, WrongAnswer, call
+from labs.grader.random_inputs import RANDOM, WORDS, sizes, tokens
 
 
 def translation() -> tuple[list[str], list[list[str]]]:
@@ -80,7 +80,7 @@ def check_rouge_l(rouge_l: Answer) -> Replies:
         try:
             got = call(rouge_l, hyp, ref)
         except ZeroDivisionError:
-            raise Wrong(f"rouge_l({hyp}, {ref}) divides by zero.", hint) from None
+            raise WrongAnswer(f"rouge_l({hyp}, {ref}) divides by zero.", hint) from None
         yield Reply(f"rouge_l({hyp}, {ref})", got, hint)
 
 

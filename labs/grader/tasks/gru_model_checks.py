@@ -9,7 +9,7 @@ from labs.grader.checking import (
     Replies,
     Reply,
     Task,
-    Wrong,
+    WrongAnswer,
     call,
     hinting,
     layers,
@@ -19,7 +19,7 @@ from labs.grader.checking import (
     two,
     with_gradients,
 )
-from labs.grader.inputs import RANDOM, VOCABULARY, batch, integers, normal, padding_mask, scramble, sizes
+from labs.grader.random_inputs import RANDOM, VOCABULARY, batch, integers, normal, padding_mask, scramble, sizes
 
 V = len(VOCABULARY)
 WRONG_WAY = "The decoder must be fed the word before the one that it predicts: BOS first, and the target one step late."
@@ -154,7 +154,7 @@ def check_masked_loss(masked_loss: Answer) -> Replies:
                 UNKNOWN_WORD)
 
 
-class Table(nn.Module):
+class OneWeightModel(nn.Module):
     """A stand-in for Seq2Seq that has only one weight, and notes its mode."""
 
     def __init__(self) -> None:
@@ -167,10 +167,10 @@ class Table(nn.Module):
         return self.logits[words[:, :1].expand_as(target)].log_softmax(-1)
 
 
-class Descent:
+class WatchedOptimiser:
     """Plain gradient descent, which notes the gradient that each step follows. torch's own takes a second to load."""
 
-    def __init__(self, model: Table, rate: float) -> None:
+    def __init__(self, model: OneWeightModel, rate: float) -> None:
         self.logits = model.logits
         self.rate = rate
         self.zero_grad = model.zero_grad
@@ -180,17 +180,17 @@ class Descent:
     def step(self) -> None:
         gradient = self.logits.grad
         if gradient is None or not gradient.any():
-            raise Wrong("The optimiser steps with no gradient.",
-                        "The order is: clear the gradients, backward, clip, and only then step.")
+            raise WrongAnswer("The optimiser steps with no gradient.",
+                              "The order is: clear the gradients, backward, clip, and only then step.")
         self.gradients.append(gradient.clone())
         self.logits.data -= self.rate * gradient
 
 
 def check_train(train: Answer) -> Replies:
     """For each batch: the loss of model(batch.source.words, batch.target), then clear, backward, clip and step."""
-    model = Table().eval()
+    model = OneWeightModel().eval()
     pairs = batch(*sizes(3))
-    still = Descent(model, 0.0)  # the weights stay, so the same batch must give the same gradient
+    still = WatchedOptimiser(model, 0.0)  # the weights stay, so the same batch must give the same gradient
     losses = call(train, model, still, [pairs, pairs], 100.0)
     need(len(still.gradients) == 2, f"For 2 batches the optimiser takes {len(still.gradients)} steps.")
     first, second = still.gradients
@@ -201,14 +201,14 @@ def check_train(train: Answer) -> Replies:
          "It should return a list of floats.", "loss.item() is a float. A tensor would keep its whole graph in memory.")
 
     model.zero_grad()
-    clipped = Descent(model, 0.0)
+    clipped = WatchedOptimiser(model, 0.0)
     call(train, model, clipped, [pairs], 0.01)
     same(clipped.gradients[0].norm(), 0.01, "With max_norm 0.01, the gradient's norm",
          "Call nn.utils.clip_grad_norm_ between backward and step.")
 
     model.zero_grad()
     batches = [batch(*sizes(3)) for _ in range(3)]
-    yield Reply("The list of losses", call(train, model, Descent(model, 1.0), batches, 100.0))
+    yield Reply("The list of losses", call(train, model, WatchedOptimiser(model, 1.0), batches, 100.0))
     yield Reply("After three steps, the weight", model.logits)
 
 
@@ -216,7 +216,7 @@ def found(result: object) -> tuple[list[float], list[list[int]]]:
     """A search's scores and sentences."""
     form = "It should return a list of (score, words)."
     if not isinstance(result, list) or not all(isinstance(entry, tuple | list) and len(entry) == 2 for entry in result):
-        raise Wrong(form)
+        raise WrongAnswer(form)
     return [float(score) for score, _ in result], [[int(word) for word in words] for _, words in result]
 
 

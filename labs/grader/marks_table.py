@@ -11,9 +11,9 @@ from typing import Any
 
 from labs.grader import course
 from labs.grader.exports import Student
+from labs.grader.feedback import full_text, printable
 from labs.grader.hand_ins import Skipped, lab_in_path
 from labs.grader.marking import UNMARKED, Report, points, results
-from labs.grader.reports import feedback, printable
 
 
 @dataclass
@@ -94,7 +94,7 @@ def write_feedback(students: list[Record], folder: Path) -> None:
         name = record.student.key
         if record.student.platform == "Gradescope":  # any other key comes from a path, and so is fit for one
             name = re.sub(r"[^\w@.+ -]", "_", name)
-        texts = [feedback(report) for report in record.counted().values()]
+        texts = [full_text(report) for report in record.counted().values()]
         path = folder / f"{name}.txt"
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a", encoding="utf-8") as file:  # some systems take two names that differ in case for one
