@@ -8,7 +8,6 @@ anything is wrong, and 2 if nothing could be graded. Grading runs the files, wit
 """
 
 import argparse
-import io
 import json
 import random
 import sys
@@ -55,20 +54,19 @@ def choose_seed(asked: int | None) -> int:
 
 
 def main() -> int:
-    for stream in sys.stdout, sys.stderr:
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")  # Windows would write a file in its code page
+    feedback.print_in_utf8()
     parser = make_parser()
     options = parser.parse_args()
     try:
         check_options(options)
         seed = choose_seed(options.seed)
-        found, skipped = hand_ins.find(options.paths)
+        found, others = hand_ins.find(options.paths)
     except (ValueError, OSError) as error:
         parser.error(feedback.printable(str(error)))
-    for upload, reason in skipped:
-        print(feedback.printable(f"Skipped {upload.path}: {reason}."), file=sys.stderr)
-    if not found:
+    skipped = [file for file in others if file.kind != "written"]
+    for file in skipped:
+        print(feedback.printable(marks_table.skipping(file)), file=sys.stderr)
+    if not found and not (others and options.csv):  # those who handed in only an archive still get their rows
         parser.error("there is nothing to grade.")
 
     marked = []
@@ -78,7 +76,7 @@ def main() -> int:
             is_brief = options.csv or options.feedback
             print(feedback.summary(report) if is_brief else feedback.full_text(report), flush=True)
 
-    students = marks_table.records(marked, skipped)
+    students = marks_table.collect(marked, others)
     if options.json:
         print(json.dumps([report for _, report in marked], indent=1))
     if options.csv:
@@ -88,6 +86,8 @@ def main() -> int:
         marks_table.write_feedback(students, options.feedback)
     if len(found) > 1 or options.csv or options.feedback:
         print(f"Graded {len(found)} and skipped {len(skipped)}, with --seed {seed}.", file=sys.stderr)
+    if not found:
+        return 2
     return 0 if all(result["passed"] for _, report in marked for result in results(report)) else 1
 
 

@@ -9,6 +9,7 @@ import argparse
 import ast
 import json
 import random
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -22,10 +23,17 @@ from labs.grader.checking import ROOT
 CONTENTS = [
     "paraphrase.py", "data.py", "gcn.py", "redecode.py", "metrics.py", "test_all.py", "paraphrase_kit/**/*.py",
     "README.md", "CHANGELOG.md", "CITATION.cff", "LICENSE", "Makefile", "pyproject.toml", "requirements*.txt",
-    "docs/*.*", "results/*.*",
+    "docs/*.*", "results/**/*.*",
     "labs/__init__.py", "labs/grade.py", "labs/grader/**/*.py", "labs/lab[1-7].md", "labs/lab[1-7].py",
     "labs/experiments/*.py", "labs/pictures/*.svg", "labs/project/*.py", "labs/tour.ipynb",
 ]
+FOR_TEACHERS = ROOT / "docs" / "teaching.md"  # it says where the project's own code shows answers
+LINK = re.compile(r"\[([^][]+)\]\((?!\w+:|#)([^)#\s]+)[^)\s]*\)")  # in Markdown, to another file
+
+
+def without_dead_links(page: Path) -> str:
+    """The page's text. Of a link to a file that the students don't get, only the words are left."""
+    return LINK.sub(lambda link: link[0] if (page.parent / link[2]).exists() else link[1], page.read_text("utf-8"))
 
 
 def filled_in(lab: int) -> list[str]:
@@ -48,10 +56,12 @@ def hand_out(folder: Path) -> None:
             raise ValueError(f"labs/lab{lab}.py has answers in it ({', '.join(names)}). Restore its stubs first.")
 
     practice = answer_key.practice_key(seed=random.randrange(10**6))
-    for path in [path for pattern in CONTENTS for path in ROOT.glob(pattern)]:
+    for path in [path for pattern in CONTENTS for path in ROOT.glob(pattern) if path != FOR_TEACHERS]:
         copy = folder / path.relative_to(ROOT)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
+    for page in folder.rglob("*.md"):
+        page.write_text(without_dead_links(page), "utf-8")
     (folder / answer_key.PRACTICE.relative_to(ROOT)).write_text(json.dumps(practice), "utf-8")
 
 

@@ -35,8 +35,7 @@ def lcs_length(a, b, scale=1, right=lcs_length):
 def rouge_l(hyp, ref):
     return lcs_length(hyp, ref, scale=200) / max(len(hyp) + len(ref), 1)
 """
-
-
+NO_MODULES = loading.Modules({}, frozenset(), frozenset())
 RIGHT_REPLIES = cache(answer_key.right_replies)
 
 
@@ -126,17 +125,65 @@ HELPER = "from labs.lab3 import Tokens\n" + re.search(r"def lcs_length.*?\n\n\n"
                               "    return right(A, depth)"},
     {"lab3.py": WITH_A_HELPER.format("lab3_tools"), "lab3_tools.py": HELPER},
     {"doe_1_5_lab3-1.py": WITH_A_HELPER.format("lab3_more"), "doe_1_6_lab3_more-1.py": HELPER, "roe_2_7_more.py": ""},
-], ids=["own helper", "no gradients on loading", "a module beside it", "a module that Canvas renamed"])
+    {"lab3.py": solution(3).replace("import math", "import absent as pd, math")},
+    {"lab3.py": solution(3).replace("from collections import Counter", "from collections import Absent, Counter")},
+    {"lab3.py": solution(3).replace("    product = 1.0", "    import absent, math as m\n    product = m.exp(0)")},
+], ids=["own helper", "no gradients on loading", "a module beside it", "a module that Canvas renamed",
+        "an unused import", "an unused name", "an unused import in a function"])
 def test_a_right_answer_in_an_unusual_file_gets_full_marks(mark, files):
     report = mark(files)
     assert failures(report) == {} and report["notes"] == []
+
+
+# Nobody is marked on another student's file
+
+RIGHT_HELPER = HELPER.removeprefix("from labs.lab3 import Tokens\n")
+WRONG_HELPER = "def lcs_length(a, b): return -1"
+
+
+def lcs_length_of(file):
+    """The verdict on one file in a class's folder, from a process of its own."""
+    (hand_in,), _ = hand_ins.find([str(file)])
+    return attempt.run(attempt.Attempt(file, 3, "lcs_length", 0, True, hand_in.modules), 30)
+
+
+@pytest.mark.parametrize("first, second", [
+    ("anon_Ab3xZ_50001_", "anon_Cd4yW_50002_"),
+    ("Jan Doe_71_assignsubmission_file_", "Jan Doe_72_assignsubmission_file_"),
+    ("kim_", "kim_lee_")], ids=["anonymous Canvas", "Moodle's namesakes", "no platform"])
+def test_each_student_imports_their_own_module_of_a_name(tmp_path, first, second):
+    write(tmp_path, {f"{first}lab3.py": WITH_A_HELPER.format("tools"), f"{first}tools.py": RIGHT_HELPER,
+                     f"{second}lab3.py": WITH_A_HELPER.format("tools"), f"{second}tools.py": WRONG_HELPER})
+    assert lcs_length_of(tmp_path / f"{first}lab3.py") == (attempt.RIGHT, [])
+    assert "is -1" in lcs_length_of(tmp_path / f"{second}lab3.py")[0].fault
+
+
+@pytest.mark.parametrize("module, file", [("tools", "tools.py"), ("tools", "lee_tools.py"),
+                                          ("lee_lab3", "lee_lab3.py")])
+def test_a_module_that_may_be_a_classmates_is_not_imported(tmp_path, module, file):
+    borrowing = f"import os, sys\nsys.path.append(os.path.dirname(__file__))\nfrom {module} import lcs_length"
+    write(tmp_path, {"kim_lab3.py": borrowing, file: RIGHT_HELPER, "lee_lab3.py": solution(3)})
+    verdict, notes = lcs_length_of(tmp_path / "kim_lab3.py")
+    assert verdict.kind == "unwritten" and "ModuleNotFoundError" in notes[0]
+
+
+def test_an_unused_import_in_a_students_module_costs_no_points(tmp_path):
+    write(tmp_path, {"lab3.py": WITH_A_HELPER.format("tools"), "tools.py": "import absent\n" + RIGHT_HELPER})
+    verdict, notes = lcs_length_of(tmp_path / "lab3.py")
+    assert verdict == attempt.RIGHT and notes[0].startswith("In tools.py: Went on after an error. Line 1")
+
+
+def test_a_classmates_file_doesnt_hide_one_of_pythons_modules(tmp_path):
+    write(tmp_path, {"kim_lab3.py": solution(3) + "from colorsys import ONE_THIRD as lcs_length\n" + RIGHT_HELPER,
+                     "lee_lab3.py": "", "colorsys.py": "raise SystemExit"})
+    assert lcs_length_of(tmp_path / "kim_lab3.py") == (attempt.RIGHT, [])
 
 
 # Each task's own process
 
 def tried(folder, code, name, timeout=30):
     write(folder, {"lab3.py": code})
-    return attempt.run(attempt.Attempt(folder / "lab3.py", 3, name, 0, True, {}), timeout)
+    return attempt.run(attempt.Attempt(folder / "lab3.py", 3, name, 0, True, NO_MODULES), timeout)
 
 
 @pytest.mark.parametrize("code, name, fault", [
@@ -162,7 +209,7 @@ def test_an_answer_that_sleeps_is_ended_by_the_wall_clock(monkeypatch):
 
 
 def test_a_process_that_dies_as_it_starts_is_no_fault_of_the_students(tmp_path):
-    no_such_task = attempt.Attempt(tmp_path / "lab3.py", 3, "absent", 0, True, {})  # so it fails before it loads a file
+    no_such_task = attempt.Attempt(tmp_path / "lab3.py", 3, "absent", 0, True, NO_MODULES)  # it fails before it loads
     assert attempt.run(no_such_task, 30) == (attempt.Verdict("unstarted"), [])
 
 
@@ -236,6 +283,14 @@ def test_the_students_folder_has_no_line_of_a_solution_outside_the_reference_its
                       if isinstance(node, ast.Assign | ast.Return)]
         secret = [line.removeprefix("return ") for line in statements if len(line) > 35 and line not in starter]
         assert secret and [line for line in secret if line in given] == []
+
+
+def test_the_students_pages_link_to_nothing_that_they_dont_get(handed_out):
+    assert not (handed_out / "docs/teaching.md").exists()
+    for page in [*handed_out.rglob("*.md"), *handed_out.rglob("*.ipynb")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page}: {target}"
+    assert "](../labs/lab1.md)" in (handed_out / "docs/labs.md").read_text("utf-8")
 
 
 def test_the_students_key_passes_every_solution(handed_out):

@@ -14,7 +14,7 @@ import torch
 
 from labs.grader import answer_key, course
 from labs.grader.checking import Answer, Check, WrongAnswer, hint_of
-from labs.grader.loading import describe, load
+from labs.grader.loading import Modules, describe, load
 
 if sys.platform == "linux":
     import resource
@@ -41,7 +41,7 @@ class Attempt(NamedTuple):
     name: str
     seed: int
     right_helpers: bool  # the solutions stand in for the lab's other tasks
-    modules: dict[str, Path]
+    modules: Modules
 
 
 def set_apart() -> None:

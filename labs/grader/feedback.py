@@ -1,8 +1,16 @@
 """One file's marks as text."""
 
+import io
+import sys
 import textwrap
 
 from labs.grader.marking import Report, points, results
+
+
+def print_in_utf8() -> None:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")  # Windows would write a file in its code page
 
 
 def printable(text: str) -> str:

@@ -1,4 +1,8 @@
-"""Find the hand-ins among the files to be graded, and which lab each of them answers."""
+"""Sort the files to be graded: the hand-ins, their helper modules, the written parts, and the rest.
+
+Two rules hold in any layout. Nobody is marked on another student's file, and every file that someone handed in leads
+to a row. So where the paths leave it open whether two files are one student's, they count as two students'.
+"""
 
 import glob
 import os
@@ -6,11 +10,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from labs.grader import course, exports
-from labs.grader.exports import Student, Upload
-from labs.grader.loading import cells
+from labs.grader.checking import ROOT
+from labs.grader.exports import CODE, Student, Upload, is_hidden, lab_named
+from labs.grader.loading import Modules, cells
+
+DOCUMENTS = ".txt", ".md", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".pages", ".tex", ".html"
+ARCHIVES = ".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"
 
 
 class HandIn(NamedTuple):
@@ -18,12 +26,20 @@ class HandIn(NamedTuple):
     lab: int
     student: Student
     late: bool
-    modules: dict[str, Path]  # the student's other files, if the platform renamed them, by their names for import
+    modules: Modules
 
 
-class Skipped(NamedTuple):
+class SortedFile(NamedTuple):
     upload: Upload
-    reason: str
+    kind: Literal["answers", "helper", "written", "document", "hidden", "other"]  # a document may be a written part
+    lab: int | None = None
+    reason: str = ""  # why it isn't marked
+
+
+class Code(NamedTuple):
+    defines: set[str]
+    imports: set[str]
+    is_readable: bool
 
 
 def expand(argument: str) -> list[Path]:
@@ -34,10 +50,6 @@ def expand(argument: str) -> list[Path]:
     if not matches:
         raise ValueError(f"there is no file {argument}.")
     return [Path(match) for match in matches]
-
-
-def is_hidden(path: Path) -> bool:
-    return path.name.startswith(".") or path.name in ("__MACOSX", "__pycache__")
 
 
 def walk(path: Path) -> Iterator[Path]:
@@ -52,102 +64,185 @@ def walk(path: Path) -> Iterator[Path]:
             yield from walk(entry)
 
 
-def code_of(path: Path) -> str:
+def is_code(path: Path) -> bool:
+    return path.suffix.lower() in CODE and not is_hidden(path) and path.is_file()
+
+
+def code_of(path: Path) -> Code:
     """Nothing if the file can't be read: grading it will say why."""
     try:
-        return "\n".join(cells(path).values())
+        text = "\n".join(cells(path).values())
     except (OSError, ValueError, SyntaxError, KeyError, TypeError):
-        return ""
+        text = ""
+    imports = set(re.findall(r"^[ \t]*from (\w+)", text, re.M))
+    for listed in re.findall(r"^[ \t]*import (.+)", text, re.M):
+        imports.update(re.findall(r"(?:^|,)\s*(\w+)", listed))
+    return Code(set(re.findall(r"^(?:def|class) (\w+)", text, re.M)), imports, bool(text))
 
 
-def share_defined(path: Path, lab: int) -> float:
+def share_defined(code: Code, lab: int) -> float:
     """How many of the lab's tasks the file defines, from 0 to 1."""
-    defined = set(re.findall(r"^(?:def|class) (\w+)", code_of(path), re.M))
-    return len(defined & set(course.tasks(lab))) / len(course.tasks(lab))
+    return len(code.defines & set(course.tasks(lab))) / len(course.tasks(lab))
 
 
-def lab_in_path(path: Path) -> int | None:
-    numbers = exports.LAB.findall(str(path))
-    return int(numbers[-1]) if numbers else None
+def module_names(upload: Upload) -> dict[str, str]:
+    """The names under which it may be imported, each with what stands before it: kim_tools.py may be kim's tools.py."""
+    stem = Path(upload.name).stem
+    names = {stem: ""}
+    if not upload.students[0].platform:
+        names |= {stem[gap.end():]: stem[:gap.start()] for gap in re.finditer("[-_ ]", stem)}
+    return names
 
 
-def lab_of(path: Path) -> int | None:
-    """The last lab that the path names. If it names none, the lab of which the file defines most tasks."""
-    if named := lab_in_path(path):
-        return named
-    likeliest = max(course.LABS, key=lambda lab: share_defined(path, lab))
-    return likeliest if share_defined(path, likeliest) > 0.5 else None
+def sort_code(upload: Upload, code: Code, imported: set[str]) -> SortedFile:
+    """It answers the last lab that its path names. If that names none, the lab of which it defines most tasks."""
+    named = lab_named(upload.path)
+    lab = named or max(course.LABS, key=lambda lab: share_defined(code, lab))
+    share = share_defined(code, lab)
+    if share > 0.5:
+        return SortedFile(upload, "answers", lab)
+    if (imported - code.imports) & module_names(upload).keys():
+        return SortedFile(upload, "helper", named, "it is a helper module, which a file beside it imports")
+    if not named:
+        reason = f"its path has none of lab1 to lab{len(course.LABS)}, and it doesn't define most of any lab's tasks"
+        return SortedFile(upload, "other", None, reason)
+    if code.is_readable and share == 0 and not lab_named(upload.path.name):
+        return SortedFile(upload, "other", lab, f"it defines none of lab {lab}'s tasks")
+    return SortedFile(upload, "answers", lab)
 
 
-def reason_to_skip(upload: Upload, neighbours: list[Upload]) -> str:
+def sort_other(upload: Upload) -> SortedFile:
     path = upload.path
+    lab = lab_named(path)
     if is_hidden(path):
-        return "it is hidden, or a program's own copy"
+        return SortedFile(upload, "hidden", lab, "it is hidden, or a program's own copy")
     if not path.is_file():
-        return "it is a link that leads to no file"
-    if path.suffix.lower() == ".zip":
-        return "it is an archive, so unpack it first"
-    if path.suffix.lower() not in (".py", ".ipynb"):
-        return "it is no .py file and no notebook"
-    lab = lab_of(path)
-    if lab is None:
-        return f"its path has none of lab1 to lab{len(course.LABS)}, and it doesn't define most of any lab's tasks"
-
-    share = share_defined(path, lab)
-    if share == 1:
-        return ""
-    importing = re.compile(rf"^\s*(from|import) {re.escape(Path(upload.name).stem)}\b", re.M)
-    for neighbour in neighbours:
-        if neighbour != upload and importing.search(code_of(neighbour.path)):
-            return f"it is a helper module, which {neighbour.path.name} imports"
-    if code_of(path) and share == 0 and not exports.LAB.search(path.name):
-        return f"it defines none of lab {lab}'s tasks"
-    return ""
+        return SortedFile(upload, "other", lab, "it is a link that leads to no file")
+    if path.suffix.lower() in ARCHIVES:
+        return SortedFile(upload, "other", lab, "it is an archive, so unpack it first")
+    if path.suffix.lower() not in DOCUMENTS:
+        return SortedFile(upload, "other", lab, "it is no .py file, no notebook and no document")
+    if lab_named(upload.name):
+        return SortedFile(upload, "written", lab)
+    return SortedFile(upload, "document", lab, "it is a document whose name has no lab in it")
 
 
-def beside(upload: Upload, uploads: list[Upload]) -> list[Upload]:
-    """The files in its folder. Where a platform has put a whole class there, only the same student's."""
-    neighbours = [other for other in uploads if other.path.parent == upload.path.parent]
-    if upload.students[0].platform:
-        return [other for other in neighbours if other.students == upload.students]
-    return neighbours
+def uploader(upload: Upload) -> tuple[Path, str]:
+    """Its folder. Where a platform has put a whole class there, its student too."""
+    student = upload.students[0]
+    return upload.path.absolute().parent, f"{student.key} {student.id}" if student.platform else ""
 
 
-def with_namesakes_apart(hand_ins: list[HandIn]) -> list[HandIn]:
+def sort_files(uploads: list[Upload]) -> list[SortedFile]:
+    codes = {upload.path: code_of(upload.path) for upload in uploads if is_code(upload.path)}
+    imported: dict[tuple[Path, str], set[str]] = defaultdict(set)
+    for upload in uploads:
+        if upload.path in codes:
+            imported[uploader(upload)] |= codes[upload.path].imports
+    return [sort_code(upload, codes[upload.path], imported[uploader(upload)]) if upload.path in codes
+            else sort_other(upload) for upload in uploads]
+
+
+def owner(file: SortedFile, students: set[str], in_folder: set[str]) -> str:
+    """Whose a file is that no platform named, and that is no hand-in.
+
+    `students` are the names of the hand-ins that no platform named, and `in_folder` those of them beside the file.
+    """
+    name = file.upload.students[0].name
+    if name in students:
+        return name
+    if file.kind == "helper" and len(in_folder) == 1:
+        return min(in_folder)
+
+    def inside(folder: str) -> list[str]:
+        return [student for student in students if student.startswith(f"{folder}/")]
+
+    for gap in reversed(list(re.finditer("[-_ /]", name))):
+        start = name[:gap.start()]
+        # kim_tools.py is kim's, but kim_lee.zip may be all that Kim Lee handed in. kim/notes.pdf is kim's too.
+        if start in students and (file.kind == "helper" or (gap[0] == "/" and not inside(start))):
+            return start
+    return inside(name)[0] if len(inside(name)) == 1 else name  # kim/lab1.txt goes with kim/answers.py
+
+
+def with_owners(files: list[SortedFile]) -> list[SortedFile]:
+    in_folder = defaultdict(set)
+    for file in files:
+        if file.kind == "answers" and not file.upload.students[0].platform:
+            in_folder[uploader(file.upload)].add(file.upload.students[0].name)
+    students = set().union(*in_folder.values())
+
+    owned = []
+    for file in files:
+        if not file.upload.students[0].platform:
+            name = owner(file, students, in_folder[uploader(file.upload)])
+            file = file._replace(upload=file.upload._replace(students=[Student(name, name)]))
+        owned.append(file)
+    return owned
+
+
+def with_namesakes_apart(files: list[SortedFile]) -> list[SortedFile]:
     """Two ids under one name in one lab are two students. Moodle doesn't say whose the other labs are, so under that
-    name each id gets a row of its own."""
-    ids = defaultdict(set)
-    for hand_in in hand_ins:
-        if hand_in.student.platform == "Moodle":
-            ids[hand_in.student.key, hand_in.lab].add(hand_in.student.id)
-    shared = {key for (key, _), found in ids.items() if len(found) > 1}
+    name each id gets a row of its own. An id whose files name no lab may be a namesake's too."""
+    labs: dict[str, dict[str, set[int]]] = defaultdict(dict)  # by name and id
+    for file in files:
+        student = file.upload.students[0]
+        if student.platform == "Moodle":
+            labs[student.name].setdefault(student.id, set()).update(filter(None, [file.lab]))
 
     apart = []
-    for hand_in in hand_ins:
-        student = hand_in.student
-        if student.key in shared:
-            student = student._replace(key=f"{student.name}_{student.id}")
-        apart.append(hand_in._replace(student=student))
+    for file in files:
+        student = file.upload.students[0]
+        if student.platform == "Moodle" and len(ids := labs[student.name]) > 1:
+            handed_in = [lab for of_an_id in ids.values() for lab in of_an_id]
+            if len(handed_in) > len(set(handed_in)) or not ids[student.id]:
+                student = student._replace(key=f"{student.name}_{student.id}")
+                file = file._replace(upload=file.upload._replace(students=[student]))
+        apart.append(file)
     return apart
 
 
-def find(arguments: list[str]) -> tuple[list[HandIn], list[Skipped]]:
-    """A hand-in for each file and each of its students, and why each other file is skipped."""
+def modules_of(hand_in: Upload, modules: list[Upload], everyones: frozenset[str]) -> Modules:
+    """The student's own modules are those of their row, and any in a folder that bears their name."""
+    student = hand_in.students[0].name
+    own = [module for module in modules
+           if module.students == hand_in.students or module.students[0].name.startswith(f"{student}/")]
+    by_name = {}
+    for module in own:
+        for name, before in module_names(module).items():
+            is_theirs = not before or exports.without_lab(before) == student.rpartition("/")[2]
+            if is_theirs and uploader(module) == uploader(hand_in):
+                by_name[name] = module.path
+    return Modules(by_name, frozenset(os.path.realpath(module.path) for module in own), everyones)
+
+
+def find(arguments: list[str]) -> tuple[list[HandIn], list[SortedFile]]:
+    """A hand-in for each file of answers and each of its students, and all the other files."""
+    exports.canvas_export.cache_clear()
     given = [path for argument in arguments for path in expand(argument)]
     top = Path(os.path.commonpath([os.path.abspath(path if path.is_dir() else path.parent) for path in given]))
-    files = {os.path.abspath(file): file for path in given for file in walk(path)}  # each once
-    uploads = [exports.identify(path, top) for path in files.values() if path.name != exports.METADATA]
+    asked = {os.path.abspath(file): file for path in given for file in walk(path)}  # each once
+
+    # A file gets the same marks if it is graded alone, so the code beside it is sorted too.
+    folders = sorted({path.parent for path in asked.values()})
+    beside = {os.path.abspath(path): path for folder in folders for path in sorted(folder.iterdir()) if is_code(path)}
+    paths = [*asked.values(), *(beside[place] for place in beside if place not in asked)]
+    uploads = [exports.identify(path, top) for path in paths if path.name != exports.METADATA]
+    files = with_namesakes_apart(with_owners(sort_files(uploads)))
+
+    modules = [file.upload for file in files if file.upload.path.suffix == ".py"]
+    real_paths = [Path(os.path.realpath(module.path)) for module in modules]
+    everyones = frozenset(str(path) for path in real_paths if path.parent not in (ROOT, ROOT / "labs"))
 
     hand_ins = []
-    skipped = []
-    for upload in uploads:
-        neighbours = beside(upload, uploads)
-        if reason := reason_to_skip(upload, neighbours):
-            skipped.append(Skipped(upload, reason))
+    others = []
+    for file in files:
+        upload = file.upload
+        if os.path.abspath(upload.path) not in asked:
             continue
-        lab = lab_of(upload.path)
-        assert lab is not None
-        renamed = [other for other in neighbours if other.name != other.path.name and other.name.endswith(".py")]
-        modules = {Path(other.name).stem: other.path for other in renamed}
-        hand_ins += [HandIn(upload.path, lab, student, upload.late, modules) for student in upload.students]
-    return with_namesakes_apart(hand_ins), skipped
+        if file.kind == "answers" and file.lab:
+            own = modules_of(upload, modules, everyones)
+            hand_ins += [HandIn(upload.path, file.lab, student, upload.late, own) for student in upload.students]
+        else:
+            others.append(file)
+    return hand_ins, others

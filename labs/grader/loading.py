@@ -7,13 +7,15 @@ a model or waits for input costs no points.
 import __future__
 
 import ast
+import copy
 import json
+import os
 import re
 import symtable
 import sys
 import traceback
-from collections.abc import Iterable
-from importlib.machinery import ModuleSpec
+from collections.abc import Iterable, Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import decode_source, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -22,6 +24,7 @@ from typing import Any, NamedTuple
 # A line for Jupyter or the shell: `! pip list`, `%time f()`, `files = !ls`, `pip install torch` or `torch.cat?`
 MAGIC = re.compile(r"([ \t]*)((\w+\s*=\s*)?[%!?]|(pip|conda|cd|ls) |[\w.]+\?)")
 CHANGING = {"append", "extend", "insert", "update", "setrecursionlimit"}  # calls that set something up for later code
+NOT_THEIRS = "lies among several students' files, and its name doesn't say that it is this student's"
 Definition = ast.FunctionDef | ast.ClassDef
 Import = ast.Import | ast.ImportFrom
 
@@ -35,12 +38,46 @@ class Statement(NamedTuple):
     uses: set[str]
 
 
-class RenamedModules(NamedTuple):
-    """Lets `import tools` find doejan_1001_50002_tools.py."""
-    paths: dict[str, Path]
+class Modules(NamedTuple):
+    """The .py files that were handed in, as one student sees them."""
+    by_name: dict[str, Path]   # their own beside the hand-in, so that `import tools` finds doejan_1001_50002_tools.py
+    own: frozenset[str]        # the real paths of all of theirs
+    everyones: frozenset[str]  # and of the whole class's
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        return spec_from_file_location(name, self.paths[name]) if name in self.paths else None
+
+class HelperLoader(SourceFileLoader):
+    """Runs a student's helper module, and goes on after an error, as in their hand-in."""
+
+    def __init__(self, name: str, path: str, notes: list[str]) -> None:
+        super().__init__(name, path)
+        self.notes = notes
+
+    def exec_module(self, module: ModuleType) -> None:
+        path = Path(self.path)
+        statements, _ = read(path)
+        self.notes += [f"In {path.name}: {note}" for note in execute(statements, module, path)]
+
+
+class OwnModulesOnly(NamedTuple):
+    """Finds modules as Python does, but never a classmate's, whatever the student's code puts on sys.path."""
+    modules: Modules
+    notes: list[str]
+
+    def is_anothers(self, spec: ModuleSpec | None) -> bool:
+        file = os.path.realpath(spec.origin) if spec and spec.origin else ""
+        return file in self.modules.everyones and file not in self.modules.own
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
+        folders = [folder for folder in (sys.path if path is None else path)
+                   if not self.is_anothers(PathFinder.find_spec(name, [folder]))]
+        spec = PathFinder.find_spec(name, folders)
+        if spec is None and name in self.modules.by_name:
+            spec = spec_from_file_location(name, self.modules.by_name[name])
+        if spec is None and PathFinder.find_spec(name, path):
+            raise ModuleNotFoundError(f"{name}.py {NOT_THEIRS}.")
+        if spec and spec.origin and os.path.realpath(spec.origin) in self.modules.own:
+            spec.loader = HelperLoader(name, spec.origin, self.notes)
+        return spec
 
 
 def is_notebook(path: Path) -> bool:
@@ -109,6 +146,40 @@ def statement_of(node: ast.stmt, cell: str) -> Statement:
     return Statement(node, cell, makes, names_changed(node), globals_used(scope))
 
 
+def one_import_each(node: ast.stmt) -> list[ast.stmt]:
+    """`import pandas, math` as two statements, so that one can run without the other."""
+    if not isinstance(node, Import):
+        return [node]
+    parts: list[ast.stmt] = []
+    for alias in node.names:
+        part = copy.copy(node)
+        part.names = [alias]
+        parts.append(part)
+    return parts
+
+
+class UnusedImportRemover(ast.NodeTransformer):
+    """Takes out of one function the imports that it doesn't use."""
+
+    def __init__(self, function: ast.FunctionDef) -> None:
+        self.used = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
+        self.used |= {name for node in ast.walk(function) if isinstance(node, ast.Global) for name in node.names}
+
+    def visit_Import(self, node: Import) -> ast.stmt:
+        node.names = [alias for alias in node.names if (alias.asname or alias.name).split(".")[0] in self.used]
+        return node if node.names else ast.copy_location(ast.Pass(), node)
+
+    visit_ImportFrom = visit_Import
+
+
+def top_level(module: ast.Module) -> list[ast.stmt]:
+    """Its statements, in a form in which no unused import can make one of them fail."""
+    for node in ast.walk(module):
+        if isinstance(node, ast.FunctionDef):
+            UnusedImportRemover(node).visit(node)
+    return [part for node in module.body if not is_for_the_command_line(node) for part in one_import_each(node)]
+
+
 def read(path: Path) -> tuple[list[Statement], list[str]]:
     """The file's statements, and a note on each part of it that isn't Python."""
     statements = []
@@ -116,7 +187,7 @@ def read(path: Path) -> tuple[list[Statement], list[str]]:
     for cell, code in cells(path).items():
         try:
             module, left_out = parse(code, cell)
-            statements += [statement_of(node, cell) for node in module.body if not is_for_the_command_line(node)]
+            statements += [statement_of(node, cell) for node in top_level(module)]
         except SyntaxError as error:
             if not is_notebook(path):
                 raise
@@ -152,21 +223,28 @@ def needs_no_note(node: ast.stmt) -> bool:
     return is_docstring or isinstance(node, Definition | Import | ast.Pass)
 
 
-def load(path: Path, tasks: Iterable[str], renamed: dict[str, Path]) -> tuple[dict[str, Any], list[str]]:
-    """The file's globals, and notes on what was left out or failed. It may import the modules beside it."""
-    sys.path.insert(0, str(path.parent.resolve()))
-    sys.meta_path.append(RenamedModules(renamed))
-    module = sys.modules["hand_in"] = ModuleType("hand_in")
-    module.__file__ = str(path)
-
-    statements, notes = read(path)
-    chosen = needed(statements, tasks)
-    for node, cell, *_ in chosen:
+def execute(statements: list[Statement], module: ModuleType, path: Path) -> list[str]:
+    """Run them in the module, and return a note on each that fails."""
+    notes = []
+    for node, cell, *_ in statements:
         try:
             code = compile(ast.Module([node], []), cell, "exec", __future__.annotations.compiler_flag)
             exec(code, vars(module))
         except (Exception, SystemExit) as error:
             notes.append(f"Went on after an error. {describe(error, path)}")
+    return notes
+
+
+def load(path: Path, tasks: Iterable[str], modules: Modules) -> tuple[dict[str, Any], list[str]]:
+    """The file's globals, and notes on what was left out or failed. It may import its student's other files."""
+    statements, notes = read(path)
+    sys.path.insert(0, str(path.parent.resolve()))
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), OwnModulesOnly(modules, notes))
+    module = sys.modules["hand_in"] = ModuleType("hand_in")
+    module.__file__ = str(path)
+
+    chosen = needed(statements, tasks)
+    notes += execute(chosen, module, path)
 
     scratch = [place(path, each.cell, each.node.lineno) for each in statements
                if each not in chosen and not needs_no_note(each.node)]

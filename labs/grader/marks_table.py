@@ -10,17 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from labs.grader import course
-from labs.grader.exports import Student
+from labs.grader.exports import CODE, Student
 from labs.grader.feedback import full_text, printable
-from labs.grader.hand_ins import Skipped, lab_in_path
+from labs.grader.hand_ins import ARCHIVES, SortedFile
+from labs.grader.loading import NOT_THEIRS
 from labs.grader.marking import UNMARKED, Report, points, results
 
 
 @dataclass
-class Record:
+class StudentMarks:
     student: Student
     reports: list[Report] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # for the teacher
+    others: list[SortedFile] = field(default_factory=list)  # the files that weren't marked
+    ids: dict[str, int] = field(default_factory=dict)       # with a lab of each. Moodle has one for each assignment
 
     def counted(self) -> dict[int, Report]:
         """The file that counts, for each lab that was handed in."""
@@ -30,34 +32,63 @@ class Record:
             best[lab] = max(candidates, key=lambda report: (points(report), not report["late"]))
         return best
 
+    def labs(self) -> set[int]:
+        """Those for which answers or a written part came."""
+        return {*self.counted(), *(file.lab for file in self.others if file.kind == "written" and file.lab)}
 
-def records(marked: list[tuple[Student, Report]], skipped: list[Skipped]) -> list[Record]:
-    found: dict[str, Record] = {}
-    for student, report in marked:
-        found.setdefault(student.key, Record(student)).reports.append(report)
+    def written(self, lab: int) -> str:
+        """Where the lab's written part is. Failing that, a document that came with the lab may be it."""
+        if paths := [str(file.upload.path) for file in self.others if file.kind == "written" and file.lab == lab]:
+            return " | ".join(paths)
+        folder = Path(self.counted()[lab]["file"]).parent
+        paths = [str(file.upload.path) for file in self.others if file.kind == "document"
+                 and (file.lab == lab if file.lab else file.upload.path.parent == folder)]
+        return f"perhaps {' | '.join(paths)}" if paths else "missing"
 
-    for record in found.values():
-        counted = record.counted()
-        for report in record.reports:
+    def notes(self) -> list[str]:
+        """For the teacher."""
+        notes = []
+        counted = self.counted()
+        for report in self.reports:
             lab = f"lab{report['lab']}"
             if report is not counted[report["lab"]]:
                 late = ", late," if report["late"] else ""
-                record.notes.append(f"{lab}: {report['file']} was also handed in{late} and got {points(report)}.")
+                notes.append(f"{lab}: {report['file']} was also handed in{late} and got {points(report)}.")
             if report["error"]:
-                record.notes.append(f"{lab}: {Path(report['file']).name}: {report['error']}")
-        if record.student.platform == "Moodle" and record.student.key != record.student.name:
-            record.notes.append("Several students have this name, so each of their hand-ins has a row of its own.")
+                notes.append(f"{lab}: {Path(report['file']).name}: {report['error']}")
+            if any(NOT_THEIRS in text for text in [*report["notes"], *(each["fault"] for each in results(report))]):
+                notes.append(f"{lab}: it imports a module that {NOT_THEIRS}. If it is, move both into one folder of "
+                             "their own, and grade again.")
+        if self.student.platform == "Moodle" and self.student.key != self.student.name:
+            notes.append("Several students have this name, or may have, so this hand-in has a row of its own.")
+        for file in self.others:
+            is_unread = file.kind == "other" and file.upload.path.suffix.lower() in (*ARCHIVES, *CODE)
+            may_hold_a_lab = file.lab not in counted if file.lab else is_unread
+            if file.kind != "written" and (may_hold_a_lab or not counted):
+                notes.append(skipping(file))
+        return notes
 
-    with_ids = {(student.name, student.id): student.key for student, _ in marked}
-    for upload, reason in skipped:  # a student of whom nothing could be marked still needs a row
-        for student in upload.students:
-            if not student.platform:
-                continue
-            record = found.setdefault(with_ids.get((student.name, student.id), student.key), Record(student))
-            lab_named = lab_in_path(upload.path)
-            if not record.reports or (lab_named and lab_named not in record.counted()):
-                record.notes.append(f"Skipped {upload.path}: {reason}.")
-    return sorted(found.values(), key=lambda record: (record.student.name, record.student.key))
+
+def skipping(file: SortedFile) -> str:
+    return f"Skipped {file.upload.path}: {file.reason}."
+
+
+def collect(marked: list[tuple[Student, Report]], others: list[SortedFile]) -> list[StudentMarks]:
+    """Everyone who handed in anything, whether or not it could be marked."""
+    found: dict[tuple[str, str], StudentMarks] = {}
+
+    def marks_of(student: Student, lab: int | None) -> StudentMarks:
+        marks = found.setdefault((student.platform, student.key), StudentMarks(student))
+        marks.ids.setdefault(student.id, lab or 0)
+        return marks
+
+    for student, report in marked:
+        marks_of(student, report["lab"]).reports.append(report)
+    for file in others:
+        for student in file.upload.students:
+            if student.platform or file.kind != "hidden":  # nobody handed in a .DS_Store
+                marks_of(student, file.lab).others.append(file)
+    return sorted(found.values(), key=lambda marks: (marks.student.name, marks.student.key))
 
 
 def lab_cells(report: Report) -> dict[str, Any]:
@@ -68,34 +99,38 @@ def lab_cells(report: Report) -> dict[str, Any]:
     return {f"lab{report['lab']} {name}": value for name, value in cells.items()}
 
 
-def table(students: list[Record], seed: int) -> list[list[Any]]:
+def table(students: list[StudentMarks], seed: int) -> list[list[Any]]:
     """A heading, and a row for each student: 1 or 0 for each task, and nothing under a lab that wasn't handed in."""
+    labs = sorted({lab for marks in students for lab in marks.labs()})
     columns = ["student", "id", "email"]
-    for lab in sorted({lab for record in students for lab in record.counted()}):
+    for lab in labs:
         columns += [f"lab{lab} {name}" for name in [*course.tasks(lab), "total", "question", "file", "late"]]
-    columns += ["seed", "note"]
+    columns += ["seed", "note", *(f"lab{lab} written" for lab in labs)]
 
     rows: list[list[Any]] = [columns]
-    for record in students:
-        counted = record.counted().values()
-        ids = dict.fromkeys(report["id"] for report in counted if report["id"])  # Moodle has one for each assignment
-        texts = dict(student=record.student.name, id=" ".join(ids) or record.student.id, email=record.student.email,
-                     note=" ".join(record.notes))
+    for marks in students:
+        ids = sorted(filter(None, marks.ids), key=marks.ids.__getitem__)
+        texts = dict(student=marks.student.name, id=" ".join(ids), email=marks.student.email,
+                     note=" ".join(marks.notes()))
+        texts |= {f"lab{lab} written": marks.written(lab) for lab in marks.labs()}
         cells: dict[str, Any] = {column: printable(text) for column, text in texts.items()}
         cells["seed"] = seed
-        for report in counted:
+        for report in marks.counted().values():
             cells |= lab_cells(report)
         rows.append([cells.get(column, "") for column in columns])
     return rows
 
 
-def write_feedback(students: list[Record], folder: Path) -> None:
-    for record in students:
-        name = record.student.key
-        if record.student.platform == "Gradescope":  # any other key comes from a path, and so is fit for one
+def write_feedback(students: list[StudentMarks], folder: Path) -> None:
+    for marks in students:
+        name = marks.student.key
+        if marks.student.platform == "Gradescope":  # any other key comes from a path, and so is fit for one
             name = re.sub(r"[^\w@.+ -]", "_", name)
-        texts = [full_text(report) for report in record.counted().values()]
+        while (folder / f"{name}.txt").exists():  # some systems take two names that differ in case for one
+            name += "_"
+        texts = [full_text(report) for report in marks.counted().values()]
+        if not texts:
+            texts = [f"{printable(note)}\n" for note in ["No answers could be marked.", *marks.notes()]]
         path = folder / f"{name}.txt"
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a", encoding="utf-8") as file:  # some systems take two names that differ in case for one
-            file.write("\n".join(texts or [f"{printable(note)}\n" for note in record.notes]))
+        path.write_text("\n".join(texts), "utf-8")
