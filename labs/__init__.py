@@ -1,1 +1,1 @@
-"""The course: handouts, starters, experiments and the grader. docs/labs.md is its manual."""
+"""The course: handouts, starters, experiments and the grader. See docs/labs.md, and docs/teaching.md for teachers."""

@@ -60,6 +60,17 @@ def points_in(table: CsvFile, row: list[str], column: str, most: int) -> Decimal
     return points
 
 
+def find_seats(table: CsvFile, row: list[str], path: str, sheet: PlatformSheet) -> list[Seat]:
+    """The hand-in's path says from which platform it is, and has the student's id in this very assignment."""
+    ids = table.cell(row, "id").split()
+    if not path:  # you typed the total in, as for a zip that you marked yourself
+        name = sheets.letters(table.cell(row, "student"))
+        return [seat for seat in sheet.seats if seat.id in ids and sheets.letters(seat.name) == name]
+    if not ids and sheet.platform == "Canvas":  # the grader found that the path only looks like Canvas's
+        return []
+    return sheets.seats_of(sheet, exports.possible_students(path))
+
+
 def marks_for(lab: int, table: CsvFile, sheet: PlatformSheet) -> list[Mark]:
     marks = []
     for row in table.rows:
@@ -69,9 +80,7 @@ def marks_for(lab: int, table: CsvFile, sheet: PlatformSheet) -> list[Mark]:
             continue
         points = points_in(table, row, f"lab{lab} total", len(course.tasks(lab)))
         points += points_in(table, row, f"lab{lab} question", QUESTION)
-        # The path has the id for this very lab. A row without an id is from no platform, whatever its path looks like.
-        students = exports.possible_students(file or written.partition(" | ")[0])
-        seats = sheets.seats_of(sheet, students) if table.cell(row, "id") or sheet.platform == "Moodle" else []
+        seats = find_seats(table, row, file or written.partition(" | ")[0], sheet)
         marks.append(Mark(table.cell(row, "student"), points, seats, not question and written not in ("", "missing")))
     return marks
 

@@ -101,6 +101,12 @@ def test_a_number_that_may_not_be_a_students_id_in_canvas_gives_them_no_mark(fil
     assert fill(EMPTY_CANVAS) == rows_of(CANVAS.format("", "6", ""))
 
 
+def test_a_total_that_the_teacher_typed_in_for_a_zip_is_uploaded(fill):
+    graded({"doejan_1001_50001_lab1.py": "7", "müllerzoë_1002_50004_lab1.zip": ""})
+    give_points("müllerzoë", "lab1 total", "5")
+    assert fill(EMPTY_CANVAS) == rows_of(CANVAS.format("7", "", "5"))
+
+
 def test_two_rows_with_one_id_fill_no_cell(fill, capsys):
     graded(CANVAS_FILES | {"team_1002_50009_lab1.py": "6"})
     assert fill(EMPTY_CANVAS) == rows_of(CANVAS.format("7", "6", ""))

@@ -114,7 +114,7 @@ def canvas_sheet(file: CsvFile) -> PlatformSheet:
     for row in file.rows:
         name = file.cell(row, "student") or f"{file.cell(row, 'lastname')}, {file.cell(row, 'firstname')}"
         if file.cell(row, "id"):
-            seats.append(Seat(row, name, file.cell(row, "id")))
+            seats.append(Seat(row, name, file.cell(row, "id").removesuffix(".0")))  # as pandas saves an id
     return PlatformSheet("Canvas", file, assignments, seats)
 
 
@@ -139,7 +139,7 @@ def in_a_file_name(name: str) -> str:
 
 
 def seats_of(sheet: PlatformSheet, students: list[Student]) -> list[Seat]:
-    """The rows for a hand-in whose path can mean any of these students. None if it isn't clear which."""
+    """The rows for a hand-in whose path can mean any of these students. Empty if it isn't clear which."""
     students = [student for student in students if student.platform == sheet.platform]
     if any(seat.group for seat in sheet.seats):
         # The number in a path is now the group's, and may equal any student's. Older Moodles add each member's name.
