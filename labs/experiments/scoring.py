@@ -38,7 +38,7 @@ def of_a_small_model() -> DecodedPairs:
     vocabulary = toy_corpus.vocabulary_of(train_set)
     torch.manual_seed(0)
     model = paraphrase.build("rnn", vocabulary)
-    paraphrase.train(model, vocabulary, train_set, EPOCHS)
+    paraphrase.train_epochs(model, vocabulary, train_set, EPOCHS)
     return DecodedPairs(sources=[source.words for source, _ in test_set],
                         written=[paraphrase.greedy(model, vocabulary, source) for source, _ in test_set],
                         references=[reference.words for _, reference in test_set])
