@@ -21,6 +21,7 @@ from paraphrase_kit.score.texts import measure
 from paraphrase_kit.settings import Settings, flag_name
 from paraphrase_kit.train import machine
 from paraphrase_kit.training import train_and_score
+from paraphrase_kit.writing import check_inputs_are_spared
 
 __all__ = ["compare", "evaluate", "fit", "load", "measure"]
 
@@ -68,6 +69,7 @@ def load(run: str | os.PathLike[str], device: str | torch.device = "auto", parts
 
 def evaluate(run: str | os.PathLike[str], parts: Parts | None = None, **options: Any) -> dict[str, Any]:
     """What `evaluate --json` prints. The options are that command's flags."""
+    check_inputs_are_spared(options)
     return evaluation.evaluate(Path(run), parts=parts, **options)
 
 

@@ -19,6 +19,7 @@ from typing import Any
 
 from paraphrase_kit import __version__
 from paraphrase_kit.messages import UserError, is_out_of_memory, printable, program
+from paraphrase_kit.writing import check_inputs_are_spared
 
 # Between operations torch's threads spin for milliseconds, and beside other work that makes them crawl. Ours sleep,
 # after a spin that is just long enough for the next operation to come.
@@ -75,6 +76,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(options[key], list):
             options[key] = expanded(options[key])
     try:
+        check_inputs_are_spared(options)
         module = importlib.import_module(f"paraphrase_kit.{COMMANDS[name][0]}")  # only now, as it may load torch
         getattr(module, name)(**options)
         sys.stdout.flush()

@@ -5,11 +5,28 @@ import dataclasses
 from pathlib import Path
 from typing import Any, NoReturn
 
-from paraphrase_kit.messages import printable
+from paraphrase_kit.messages import note, printable
 from paraphrase_kit.score.formats import TITLES
 
 
+class Once(argparse.Action):
+    """No flag drops an earlier value in silence. A later number or choice wins, since scripts override them so."""
+    earlier: Any = None
+
+    def __call__(self, parser: argparse.ArgumentParser, options: Any, value: Any, flag: str | None = None) -> None:
+        if flag and self.earlier not in (None, value):
+            if self.nargs or not (self.choices or self.type in (int, float)):
+                parser.error(f"{flag} is given twice, and the first would be dropped. Give it once.")
+            note(f"{flag} is given twice: {value} takes the place of {self.earlier}.")
+        self.earlier = value
+        setattr(options, self.dest, value)
+
+
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, Once)  # for each flag that names no action
+
     def flag(self, name: str, help: str, **kind: Any) -> None:
         if kind.get("default") not in (None, argparse.SUPPRESS, 0, []):
             help += " [%(default)s]"
@@ -102,7 +119,7 @@ def score_flags(p: Parser) -> None:
     p.flag("run", "a finished run: score against its test set, in its tokens", nargs="?", type=Path)
     p.several("--hyp", "a system's output, one sentence a line")
     p.several("--ref", "the references")
-    p.several("--src", "the systems' input, for copying, self-BLEU and iBLEU")
+    p.flag("--src", "the systems' input, for copying, self-BLEU and iBLEU", metavar="FILE")
     p.flag("--export-sources", "write the run's test sources, for another system to answer", type=Path, metavar="FILE")
     p.flag("--tokenize", "none splits at white space", choices=["13a", "none"], default="13a")
     p.switch("--lowercase", "ignore case")

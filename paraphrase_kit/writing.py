@@ -5,29 +5,29 @@ import hashlib
 import io
 import os
 import re
+import shutil
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from paraphrase_kit.messages import UserError
+from paraphrase_kit.messages import UserError, note
 
 FORMULA = re.compile(r"""\s*(
     =.
   | [+-] (?! [\d\s.,()/%$€£¥₹'-]* ((?<=\d)[ ]?[^\W\d]+[ .+-]*\d*)? \s*\Z)  # but no amount, phone number or lone sign
   | @ (?! [\w.@-]* (\s[^(|]*)? \Z)                                         # and no handle
 )""", re.X | re.S)
+INPUTS = ["input", "data", "hyp", "ref", "src", "wordnet"]  # the flags that name files, in commands that have outputs
+OUTPUTS = ["out", "export_sources"]
+LEFT_ALONE = "exists, and we have no record of writing it as it is now, so it is left alone."
 
 
 def cache_folder() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
     return Path(os.environ.get("PARAPHRASE_CACHE") or Path(home) / "paraphrase").expanduser()
-
-
-def is_taken(path: Path) -> bool:
-    return path.exists() and (not path.is_dir() or any(path.iterdir()))
 
 
 def rename(old: Path, new: Path) -> None:
@@ -48,6 +48,8 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("wb") as file:
+            with suppress(OSError):  # a new file has no mode to keep, and some disks have no modes
+                shutil.copymode(path, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -73,38 +75,72 @@ def is_stream(path: Path) -> bool:
     return path.is_fifo() or path.is_char_device()
 
 
-def check_output(path: Path) -> None:
+def holds(path: Path, text: str) -> bool:
+    """Does the file have this text already? Git and editors change line ends, so those don't count."""
+    return path.is_file() and path.read_bytes().splitlines() == text.encode().splitlines()
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_users(path: Path) -> bool:
     """The one rule for outputs: a file is replaced only if it is empty, or is just as we wrote it."""
-    if is_stream(path):
-        return
+    if not path.is_file() or path.stat().st_size == 0:
+        return False
+    return not receipt(path).exists() or receipt(path).read_text() != checksum(path)
+
+
+def check_inputs_are_spared(options: Mapping[str, Any]) -> None:
+    """No command writes over a file that it reads, under whatever name. That holds for our own outputs too."""
+    def files(flags: list[str]) -> list[Any]:
+        values = [options[flag] for flag in flags if options.get(flag)]
+        paths = [path for value in values for path in ([value] if isinstance(value, str | os.PathLike) else value)]
+        return list(filter(os.path.isfile, paths))
+
+    standard_input = [0] if os.path.isfile(0) else []
+    for output in files(OUTPUTS):
+        if any(os.path.samefile(output, path) for path in files(INPUTS) + standard_input):
+            raise UserError(f"{output} is also an input of this command, so it is left alone. Choose another name.")
+
+
+def check_place(path: Path) -> None:
     folder = next((folder for folder in path.resolve().parents if folder.exists()), path)
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UserError(f"can't write {path}: {folder} is no folder that you may write in. Choose another place.")
-    if not path.exists():
-        return
-    if not path.is_file():
+    if path.exists() and not path.is_file():
         raise UserError(f"can't write {path}: it is a folder or a disk. Name a file.")
     try:
-        with path.open("r+b") as file:
-            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        with suppress(FileNotFoundError):
+            path.open("r+b").close()
     except PermissionError as error:
         raise UserError(f"can't write {path}: it is read-only, or open in another program. "
                         "Close it, or choose another name.") from error
-    is_ours = receipt(path).exists() and receipt(path).read_text() == checksum
-    if path.stat().st_size and not is_ours:
-        raise UserError(f"{path} exists, and we have no record of writing it as it is now, so it is left alone. "
-                        "Choose another name, or delete it first.")
+
+
+def check_output(path: Path) -> None:
+    """Before the work. Only afterwards can we tell whether a file of the user's is the very output."""
+    if not is_stream(path):
+        check_place(path)
+    if is_users(path):
+        note(f"{path} {LEFT_ALONE} If the new output differs, it will get another name.")
 
 
 def write_output(path: Path, text: str) -> None:
     """Write a file that the user asked for. Call `check_output` too, before the work that it waits for."""
-    check_output(path)
     if is_stream(path):
         path.write_bytes(text.encode())
         return
-    write_text(path.resolve(), text)
+    check_place(path)
+    if not holds(path, text):
+        if is_users(path):
+            spare = path.with_stem(f"{path.stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}")
+            write_text(spare, text)  # the work may have taken hours
+            raise UserError(f"{path} {LEFT_ALONE} Choose another name, or delete it first. This output is in {spare}")
+        write_text(path.resolve(), text)
     with suppress(OSError, UserError):  # without its receipt, the file only counts as the user's
-        write_text(receipt(path), hashlib.sha256(text.encode()).hexdigest())
+        write_text(receipt(path), checksum(path))
 
 
 def csv_text(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:

@@ -193,7 +193,7 @@ def test_measure_names_a_wrong_shape(outputs, references, message):
 
 @pytest.mark.parametrize("command, message", [
     ("--hyp h.csv", "give --hyp FILE and --ref FILE"), ("--hyp h.csv r --ref r", "--hyp A --hyp B"),
-    ("--hyp r --ref r --src r --src h.csv", "--src once"), ("--hyp h.csv --ref r --out h.csv", "left alone"),
+    ("--hyp h.csv --ref r --out h.csv", "left alone"),
     ("--hyp r --ref r --out t.xlsx", "ends in .csv or .tex"), ("run --export-sources run/test.src", "left alone"),
     ("--hyp r --ref r --export-sources s.txt", "need a run"), ("r --hyp r", "is not a run")])
 def test_flags_that_would_lose_something_are_refused(cli, write, tmp_path, command, message):

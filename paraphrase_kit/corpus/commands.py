@@ -8,11 +8,10 @@ from paraphrase_kit.corpus import downloads, readers
 from paraphrase_kit.corpus.splits import read_splits
 from paraphrase_kit.messages import UserError, note, printable, say
 from paraphrase_kit.settings import resolve
-from paraphrase_kit.writing import is_taken, write_text
+from paraphrase_kit.writing import holds, write_text
 
 
 def inspect(path: list[str], columns: list[str], pairs: bool, export: Path | None, split: str, as_json: bool) -> None:
-    """show how a corpus is read, or export its splits"""
     if export:
         export_splits(path, columns, split, export)
         return
@@ -32,14 +31,20 @@ def inspect(path: list[str], columns: list[str], pairs: bool, export: Path | Non
 
 
 def export_splits(paths: list[str], columns: list[str], split: str, folder: Path) -> None:
-    if is_taken(folder):
-        raise UserError(f"{folder} isn't empty. Export into a new folder.")
-    for name, pairs in read_splits(resolve(data=paths, columns=columns, split=split)).items():
-        write_text(folder / f"{name}.src", "".join(pair.source + "\n" for pair in pairs))
-        write_text(folder / f"{name}.ref", "".join(pair.target + "\n" for pair in pairs))
+    splits = read_splits(resolve(data=paths, columns=columns, split=split))
+    texts = {}
+    for name, pairs in splits.items():
+        texts[folder / f"{name}.src"] = "".join(pair.source + "\n" for pair in pairs)
+        texts[folder / f"{name}.ref"] = "".join(pair.target + "\n" for pair in pairs)
+    for path, text in texts.items():
+        if path.exists() and not holds(path, text):
+            raise UserError(f"{path} exists with other contents, so nothing is written. Export into a new folder.")
+    for path, text in texts.items():
+        if not path.exists():
+            write_text(path, text)
+    for name, pairs in splits.items():
         say(f"{folder / name}.src and .ref: {len(pairs):,} pairs")
 
 
 def download(name: str) -> None:
-    """fetch a corpus, word vectors, WordNet or the parser into the cache"""
     say(str(downloads.fetch_parser() if name == "parser" else downloads.fetch(name)))

@@ -57,19 +57,17 @@ def strings(name: str, value: Any) -> list[str]:
     return texts
 
 
-def score(run: Path | None, hyp: list[str], ref: list[str], src: list[str], export_sources: Path | None,
+def score(run: Path | None, hyp: list[str], ref: list[str], src: str | None, export_sources: Path | None,
           tokenize: str, lowercase: bool, straight_quotes: bool, parser: str | None, wordnet: str | None,
           out: list[Path], as_json: bool) -> None:
     """The command."""
-    for wrong, message in [
-        (not run and not (hyp and ref), "give --hyp FILE and --ref FILE, or a run and --hyp FILE."),
-        (not run and (export_sources or parser), "--export-sources and --parser need a run: score RUN ..."),
-        (run and (ref or src or tokenize != "13a"), f"{run} is taken for a run, which has its own --ref, --src and "
-                                                    "--tokenize. For several systems, give --hyp A --hyp B"),
-        (len(src) > 1, "give --src once: all systems answer the same sources."),
-    ]:
-        if wrong:
-            raise UserError(message)
+    if not run and not (hyp and ref):
+        raise UserError("give --hyp FILE and --ref FILE, or a run and --hyp FILE.")
+    if not run and (export_sources or parser):
+        raise UserError("--export-sources and --parser need a run: score RUN ...")
+    if run and (ref or src or tokenize != "13a"):
+        raise UserError(f"{run} is taken for a run, which has its own --ref, --src and --tokenize. "
+                        "For several systems, give --hyp A --hyp B")
     formats.check_out(out)
 
     if run:
@@ -80,8 +78,8 @@ def score(run: Path | None, hyp: list[str], ref: list[str], src: list[str], expo
                 return
         sheet, systems = rivals.read_beside(run, hyp, parser, wordnet)
     else:
-        texts = read_side_by_side(hyp + ref + src)
-        sheet, tokens = read_sheet(texts, ref, src[0] if src else None, tokenize, lowercase, straight_quotes, wordnet)
+        texts = read_side_by_side([*hyp, *ref, src] if src else hyp + ref)
+        sheet, tokens = read_sheet(texts, ref, src, tokenize, lowercase, straight_quotes, wordnet)
         systems = {path: tokens[path] for path in hyp}
 
     result = score_systems(sheet, systems)

@@ -25,7 +25,7 @@ from paraphrase_kit.study.experiments import EXPERIMENTS, SEEDS, Job
 from paraphrase_kit.study.findings import Records
 from paraphrase_kit.train import machine, runfolder
 from paraphrase_kit.training import train_and_score
-from paraphrase_kit.writing import write_text
+from paraphrase_kit.writing import LEFT_ALONE, is_users, write_output, write_text
 
 PUBLISHED = {  # the file behind the published records, and how it differs from the one that `download` fetches
     "quora": ("duplicates.tsv", "127,437 of Quora's duplicate pairs, about 85% of the release"),
@@ -73,13 +73,17 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
         say(findings.report(experiment, of_seeds(records, seeds)))
         return
 
+    page = results / f"{experiment}.md"
+    for path in page, page.with_suffix(".svg"):
+        if todo and is_users(path):  # a new run changes both
+            raise UserError(f"{path} {LEFT_ALONE} Choose another --results, or delete it first.")
     machine.tune_process()
     for job, flags in todo:
         finish(job, flags, out / job.name, results / f"{job.name}.json", machine.pick_device(device))
     records = of_seeds(findings.read_records(results), seeds)
     report = findings.report(experiment, records)
-    write_text(results / f"{experiment}.md", report + "\n")
-    write_text(results / f"{experiment}.svg", findings.figure(experiment, records))
+    write_output(page, report + "\n")
+    write_output(page.with_suffix(".svg"), findings.figure(experiment, records))
     say(report)
 
 
