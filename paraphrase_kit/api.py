@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,11 @@ import torch
 
 from paraphrase_kit.cleaning import clean
 from paraphrase_kit.corpus.examples import IN_RUN
-from paraphrase_kit.corpus.pairs import Pair
 from paraphrase_kit.generate.paraphraser import Paraphraser
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.score import evaluation, reports
-from paraphrase_kit.score.texts import measure
+from paraphrase_kit.score.texts import items, measure
 from paraphrase_kit.settings import Settings, flag_name
 from paraphrase_kit.train import machine
 from paraphrase_kit.training import train_and_score
@@ -36,11 +35,6 @@ def fit(pairs: Any = None, model: str | None = None, out: str | os.PathLike[str]
     """
     if pairs is not None and "data" in flags:
         raise UserError("give pairs or data, not both.")
-    for name, value, kind in [("out", out or "", str | os.PathLike), ("resume", resume, bool),
-                              ("checkpoint_seconds", checkpoint_seconds, int | float)]:
-        if not isinstance(value, kind):
-            raise UserError(f"{name} can't be {value!r}.")
-
     if model is not None:
         flags["model"] = model
     lists: dict[str, str] = {}
@@ -91,9 +85,7 @@ def as_paths(name: str, pairs: Any, lists: dict[str, str]) -> list[str]:
     """What --data would be given. Pairs from Python go into `lists` as two aligned files, for the run to keep."""
     if isinstance(pairs, str | os.PathLike):
         return [str(pairs)]
-    if isinstance(pairs, Mapping) or not hasattr(pairs, "__iter__"):
-        raise UserError(f"{name} must be (source, target) strings or a path, not {pairs!r:.60}.")
-    rows = list(pairs)
+    rows = items(name, pairs)
     if not rows:
         raise UserError(f"{name} is empty. Give (source, target) strings, or a path.")
     if len(rows) <= 2 and all(isinstance(row, str | os.PathLike) and os.path.exists(row) for row in rows):
@@ -102,8 +94,6 @@ def as_paths(name: str, pairs: Any, lists: dict[str, str]) -> list[str]:
     sources, targets = [], []
     for i, row in enumerate(rows):
         sides = list(row) if isinstance(row, tuple | list | np.ndarray) else []
-        if isinstance(row, Pair):
-            sides = [row.source, row.target]
         if len(sides) != 2 or not all(isinstance(side, str) for side in sides):
             raise UserError(f"{name}[{i}] must be two strings, (source, target), not {row!r:.60}.")
         sources.append(clean(sides[0]) + "\n")

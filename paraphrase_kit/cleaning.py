@@ -4,6 +4,7 @@ import hashlib
 import html
 import re
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
 
 MAX_SENTENCE = 5_000  # characters
@@ -14,6 +15,21 @@ ENTITY = re.compile(r"& ?(?:amp ?; ?)*(# ?\w{1,7}|\w{2,8}) ?;")  # &#39; and, on
 ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 APOSTROPHE = re.compile("[`\xb4\u02b9-\u02bf\u2032\uff40\ufffd]")  # the last stands for a lost character
 ACCENT = re.compile("[\u0300-\u036f\ufe0e\ufe0f]")  # or an emoji's style
+SYLLABLE = re.compile("[\u3040-\u30ff\u3400-\u9fff]|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{3}")  # Chinese, Thai...
+MISSING = re.compile(r"""\s*(
+    (?i: -?nan | \(?null\)? | n/a ) | NA | <NA> | None | \\N  # of pandas, R, Python and databases
+  | \#[^\sa-z]+[!?] | \#N/?[ABDV] | Err:\d+                   # a spreadsheet's errors, as #NAME? and #N/A
+)?\s*""", re.X)
+
+
+def is_missing(cell: str) -> bool:
+    """Is it blank, or nothing but what a program writes where it has no value?"""
+    return bool(MISSING.fullmatch(cell))
+
+
+def lacks_spaces(words: Sequence[str]) -> bool:
+    """Are these whole clauses, in a script that has no spaces? Its real words have about two syllables."""
+    return len(SYLLABLE.findall(" ".join(words))) > 3 * len(words)
 
 
 def clean(text: str, straighten: bool = True) -> str:

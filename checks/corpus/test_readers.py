@@ -5,14 +5,16 @@ import gzip
 import io
 import json
 import random
+import re
 import unicodedata
+from itertools import pairwise
 from unittest.mock import Mock
 
 import pytest
 from helpers import coco
 from samples import QUORA, texts, zipped
 
-from paraphrase_kit.corpus import readers
+from paraphrase_kit.corpus import readers, toy
 from paraphrase_kit.corpus.delimited import looks_like_table
 from paraphrase_kit.files import MAX_LINE
 from paraphrase_kit.messages import UserError
@@ -52,8 +54,8 @@ def test_pairs_survive_however_they_are_saved(read, seed):
     ('"Never closed\tfirst\nsecond a\tsecond b\nthird is 5"\tthird b\n',
      [('"Never closed', "first"), ("second a", "second b"), ('third is 5"', "third b")]),
     ('"Whole quote"\tHe said "hi" twice\n', [('"Whole quote"', 'He said "hi" twice')]),
-    ("Why?\tHow so?\nn/a\tnull\n123\tNaN\n", [("Why?", "How so?"), ("n/a", "null"), ("123", "NaN")]),
-    ('{"source": 123, "target": "null"}\n{"source": "a b", "target": "c d"}', [("123", "null"), ("a b", "c d")]),
+    ("Why?\tHow so?\n123\tnone\n", [("Why?", "How so?"), ("123", "none")]),
+    ('{"source": 123, "target": "nil"}\n{"source": "a b", "target": "c d"}', [("123", "nil"), ("a b", "c d")]),
     ('["a b", "c d"]\n["e", "f"]\n', [("a b", "c d"), ("e", "f")]),
     ('[\n {"text": "a", "paraphrase": "b"}\n]', [("a", "b")]),
     ("[Serious] why?\tWhy\u2028not?\n", [("[Serious] why?", "Why not?")]),
@@ -74,7 +76,7 @@ def test_each_skipped_row_is_counted_with_its_line(read):
 
 @pytest.mark.parametrize("content, message", [
     ('"test_id","question1","question2"\n0,"a b","c d"\n', "aren't known to be paraphrases"),
-    ("one two\tthree four\tfive six\n" * 3, "can't tell which.*--columns"),
+    ("One two.\tThree four.\tFive six.\n" * 3, "can't tell which.*--columns"),
     ('a b,c d\n"e f,g h\ni j,k l\n', "line 2: a quoted cell"),
     ("just one\nsentence a line\n", "no row with two columns"),
     ("", "no row with two columns"),
@@ -94,6 +96,56 @@ def test_each_skipped_row_is_counted_with_its_line(read):
 def test_what_cannot_be_read_is_refused_with_its_cause(read, content, message):
     with pytest.raises(UserError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("value", ["nan", "NaN", "#N/A", "NULL", "#NAME?", " #DIV/0! ", "None", "<NA>", "\\N"])
+def test_a_missing_value_is_an_empty_cell(read, tmp_path, value):
+    rows = [("How so?", "But why?"), (value, "Who?"), *[("Where is it?", value)] * 9]
+    (tmp_path / "a").write_text("".join(source + "\n" for source, _ in rows))
+    (tmp_path / "b").write_text("".join(target + "\n" for _, target in rows))
+    table = "source,target\n" + "".join(f"{source},{target}\n" for source, target in rows)
+    for corpus in read(table), read(json.dumps(rows)), readers.read([str(tmp_path / name) for name in "ab"]):
+        assert texts(corpus) == rows[:1] and corpus.skipped == {"empty sentence": 10}
+
+
+def test_words_that_only_look_like_missing_values_are_kept(read):
+    pairs = [("None of them came.", "None."), ("Is NULL a value?", "Ask my nan"), ("#1 is best!", "#winning!")]
+    assert texts(read("".join(f"{source}\t{target}\n" for source, target in pairs))) == pairs
+
+
+@pytest.mark.parametrize("lost, way", [(1, "1 further up"), (0, "1 further down")])
+def test_sides_that_stop_matching_are_reported_with_their_line(cli, tmp_path, lost, way):
+    sides = [list(side) for side in zip(*toy.pairs(400), strict=True)]
+    del sides[lost][20]
+    sides[lost].append("The end.")
+    for name, lines in zip("ab", sides, strict=True):
+        (tmp_path / name).write_text("\n".join(lines))
+    (tmp_path / "table").write_text("\n".join(map("\t".join, zip(*sides, strict=True))))
+    for files in ["a", "b"], ["table"]:
+        error = cli("inspect", *files).err
+        assert 21 <= int(re.search(r"stop matching at about \w+ (\d+)", error)[1]) <= 26 and way in error
+
+
+def test_pairs_that_are_chained_sorted_or_unlike_have_not_slipped(read, capsys):
+    pairs = toy.pairs(400)
+    sources, targets = zip(*pairs, strict=True)
+    for rows in pairs, sorted(pairs), pairwise(sources), zip(sources[:200], targets[200:], strict=True):
+        read("\n".join(map("\t".join, rows)))
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize("keys", ["filepath sentids filename split sentences", "filepath filename", "filename split"])
+def test_no_advice_names_columns_without_sentences(read, keys):
+    images = [dict(filepath="val2014", sentids=[i, i + 9], filename=f"COCO_{i}.jpg", split="test",
+                   sentences=[{"raw": "A dog runs."}, {"raw": "A dog is running."}]) for i in range(4)]
+    with pytest.raises(UserError, match="no column holds sentences") as refusal:
+        read(json.dumps({"images": [{key: image[key] for key in keys.split()} for image in images]}))
+    assert not re.search("--columns (?!SOURCE TARGET)", str(refusal.value))
+
+
+def test_a_corpus_without_spaces_is_not_trained_on(cli, tmp_path):
+    (tmp_path / "pairs").write_text("".join(f"我今天买了{i}本书。\t今天我买了{i}本书。\n" for i in range(40)), "utf-8")
+    assert "Separate the words" in cli("train", "--model", "rnn", "--data", "pairs", status=2).err
 
 
 def test_flags_name_or_number_the_columns(read):
@@ -151,7 +203,9 @@ def test_mscocos_official_files_train_and_test(read, tmp_path):
     ("paranmt/para-nmt-5m.sample.tsv", 9999, 9999),
     ("coco/captions_val2014.json", 81_008, 202_654 - 81_008), ("coco/captions_val2017.head.json", 158, 395 - 158)])
 def test_real_corpora_give_their_known_counts(corpora_folder, cli, name, pairs, rows):
-    found = json.loads(cli("inspect", corpora_folder / name, "--json").out)
+    result = cli("inspect", corpora_folder / name, "--json")
+    found = json.loads(result.out)
+    assert "stop matching" not in result.err
     assert (found["pairs"], found["pairs"] + sum(found["skipped"].values())) == (pairs, rows)
 
 

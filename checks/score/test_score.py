@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 
+import numpy as np
 import pytest
 import sacrebleu
 from conftest import FIXTURES
@@ -95,6 +96,7 @@ def test_a_blank_is_no_reference(cli, write):
     scores = json.loads(cli("score", "--hyp", "h", "--ref", "r", "--ref", "blank", "--json").out)
     assert scores == paraphrase.measure(["a b c d"], ["a b c d e f g h i"]) and scores["bleu"] < 30
     assert paraphrase.measure(["a b c d"], [["", "a b c d e f g h i"]]) == scores
+    assert paraphrase.measure(["a b c d"], [["nan", "a b c d e f g h i"]]) == scores
     assert "line 1 of blank is blank" in cli("score", "--hyp", "h", "--ref", "blank", status=2).err
 
 
@@ -107,6 +109,64 @@ def test_a_line_that_is_blank_in_every_file_is_no_sentence():
 def test_a_tab_inside_a_line_is_refused(cli, write, name, line):
     write(**{other: ["first\t", line if other == name else "one reference"] for other in "hrs"})
     assert f"line 2 of {name} has a tab" in cli("score", "--hyp", "h", "--ref", "r", "--src", "s", status=2).err
+
+
+RECORDS = [{"image_id": i, "caption": text} for i, text in enumerate(SOURCES[:3])]
+
+
+@pytest.mark.parametrize("name, lines, kind", [
+    ("h", [json.dumps(RECORDS)], "JSON"), ("h", [json.dumps(RECORDS * 99)], "JSON"),
+    ("h", json.dumps(RECORDS, indent=1).splitlines(), "JSON"), ("h", [*map(json.dumps, RECORDS)], "JSON Lines"),
+    ("h", [*map(repr, RECORDS)], "JSON"), ("h", [json.dumps(SOURCES[:3])], "JSON"),
+    ("h", [repr([text]) for text in SOURCES[:3]], "JSON"), ("h", [json.dumps([7, text]) for text in "abc"], "JSON"),
+    ("h", ["id,caption", "1,A dog runs.", '2,"If so, why?"'], "a table"), ("h", ["| a |", "| - |", "| b |"], "a table"),
+    ("h.csv", ["caption", *SOURCES[:2]], "a table"), ("h.csv", [*SOURCES[:2], '"If so, why?"'], "a table"),
+    ("h", [*map(json.dumps, SOURCES[:3])], "quotes"), ("h", ["1. One.", "2. Two.", "3. Three."], "a number")])
+def test_a_file_of_records_is_refused_by_its_format(cli, write, name, lines, kind):
+    write(**{name: lines}, r=TARGETS[:3])
+    run = FIXTURES / "format2-gcn"
+    for files in ["--hyp", name, "--ref", "r"], ["--hyp", "r", "--ref", name], [run, "--hyp", name]:
+        error = cli("score", *files, status=2).err
+        assert f"{name} seems to hold" in error and kind in error
+
+
+@pytest.mark.parametrize("lines", [
+    ["{name} is here, at last.", "{{user}} said {a,b}.", "[MASK] is {0}"], ["[[Paris]] is big.", "[1] says so."],
+    ['["Hi"] is a list.', '{"a"} is a set.'], ["Well, it costs $1,000, or so.", "None of them came.", "None."],
+    ['"No," she said.', '"Why?" he asked, "and how?"', '"Go."'], ["2 dogs run.", "3 cats, 1 dog.", "1,200 people."],
+    ["我 今天 很 累 。", "你 叫 什么 名字 ？"], ["我 今 天 很 累"], ["新しい コンピューター を 買い まし た 。"],
+    ["วันนี้ ฉัน เหนื่อย มาก"], ["What does 我今天很累 mean in English?"]])
+def test_sentences_with_commas_braces_or_other_scripts_are_scored(cli, write, lines):
+    write(h=lines)
+    assert json.loads(cli("score", "--hyp", "h", "--ref", "h", "--json").out)["rougeL"] == 100
+
+
+@pytest.mark.parametrize("line", ["我今天很累。", "今日はとても疲れました。", "วันนี้ฉันเหนื่อยมาก",
+                                  "我想买一个 iPhone 手机，可以吗？"])
+def test_text_without_spaces_is_refused(line):
+    with pytest.raises(ValueError, match="outputs has no spaces between its words.*Separate"):
+        paraphrase.measure([line], [" ".join(line)])
+
+
+def test_a_table_is_no_list_of_sentences_but_its_column_is():
+    class Frame:  # as pandas' DataFrame, a loop over which gives the names of its columns
+        columns = ["caption"]
+
+        def __iter__(self):
+            return iter(self.columns)
+
+    for arguments in (Frame(), Frame()), (["caption"], Frame()), (["a"], ["a"], Frame()):
+        with pytest.raises(ValueError, match="is a table"):
+            paraphrase.measure(*arguments)
+    with pytest.raises(ValueError, match="pairs is a table"):
+        paraphrase.fit(Frame())
+    assert paraphrase.measure(np.array(["a b"], object), np.array([["c d", "a b"]]))["rougeL"] == 100
+
+
+def test_outputs_that_have_lost_a_line_get_a_warning(cli, write):
+    write(h=SOURCES[:10] + SOURCES[11:] + ["The end."], good=SOURCES, r=TARGETS)
+    error = cli("score", "--hyp", "good", "--hyp", "h", "--ref", "r").err
+    assert "in h and r, the sides stop matching at about line 1" in error and "good" not in error
 
 
 def test_colour_codes_are_refused(cli, write):
@@ -162,6 +222,19 @@ def test_one_sentence_or_one_chain_of_linked_pairs_gives_no_test(cli, write, sou
     test = json.loads(cli(*command, "--json").out)["systems"]["ref"]["against_first"]
     assert test["gain"] > 0 and [test[key] for key in ("low", "high", "p", "groups")] == [None, None, None, 1]
     assert "There is no test: a bootstrap needs 30 independent groups" in cli(*command).out
+
+
+def test_without_sources_lines_are_linked_by_their_references_and_by_both_outputs(cli, write):
+    def groups(**texts):
+        write(**texts)
+        printed = cli("score", "--hyp", "a", "--hyp", "b", "--ref", "r", "--json").out
+        return json.loads(printed)["systems"]["b"]["against_first"]["groups"]
+
+    assert groups(a=SOURCES, b=TARGETS, r=TARGETS[:20] * 2) == 20
+    assert groups(a=SOURCES[:20] * 2, b=SOURCES[20:] * 2, r=TARGETS) == 20
+    assert groups(a=["I don't know."] * 40, b=SOURCES, r=TARGETS) == 40
+    legend = cli("score", "--hyp", "a", "--hyp", "b", "--ref", "r").out
+    assert "independent unless they share a reference or both outputs" in legend
 
 
 def test_an_images_pairs_are_one_group():

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from paraphrase_kit.cleaning import is_missing
 from paraphrase_kit.messages import UserError, quoted
 
 # What a cell holds
@@ -20,6 +21,7 @@ TRUTHS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n"
 FINAL_MARK = re.compile(r"[.?!\u3002\uff1f\uff01][\"'\u201d\u2019)]?\s*$")
 LETTER = re.compile(r"[^\W\d_]")
 UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{4}")  # Thai, Lao, Japanese, Chinese
+IDENTIFIER = re.compile(r"[\d_/\\@[]|\.\w")  # val2014, a.jpg, en_GB
 RATIO = re.compile(r"\(?[\d., ]+(%|/ ?\d+|\))\s*")  # 80%, 4/5, (4, 1)
 STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 STRING_LIST = re.compile(rf"\s*\[\s*(?:{STRING}[\s,]*+)*+\]\s*")
@@ -68,7 +70,7 @@ def is_sentence(cell: str) -> bool:
 
 
 def filled(cells: list[str]) -> list[str]:
-    return [cell for cell in cells if cell.strip()]
+    return [cell for cell in cells if not is_missing(cell)]
 
 
 def share(votes: Iterable[object]) -> float:
@@ -133,6 +135,13 @@ class Column:
         if repeats and is_other and not any(map(FINAL_MARK.search, texts)):  # `report a lost card` under `intent`
             return False
         return share(map(is_sentence, texts)) >= 1 / 3
+
+    def holds_words(self) -> bool:
+        """As a list of synonyms does. Ids, the names of files and the like are none."""
+        if not filled(self.cells) or self.holds_numbers() or self.holds_truths():
+            return False
+        is_other = self.is_aside() or share(map(IDENTIFIER.search, self.cells)) > 0.5
+        return is_named(self.name, SOURCE, TARGET) or not is_other
 
     def holds_numbers(self) -> bool:
         return share(number(cell) is not None for cell in filled(self.cells)) > 0.5
@@ -255,10 +264,8 @@ def as_found(found: list[Column], where: str) -> Layout:
 
 
 def find_pair(found: list[Column], where: str) -> tuple[Column, Column]:
-    texts = [column for column in found if column.holds_sentences()]
-    if not texts:  # a list of synonyms, perhaps
-        texts = [column for column in found
-                 if filled(column.cells) and not column.holds_numbers() and not column.holds_truths()]
+    sentences = [column for column in found if column.holds_sentences()]
+    texts = sentences or [column for column in found if column.holds_words()]
     sources = [column for column in texts if is_named(column.name, SOURCE)]
     targets = [column for column in texts if is_named(column.name, TARGET)]
     if len(sources) == len(targets) == 1:
@@ -267,14 +274,14 @@ def find_pair(found: list[Column], where: str) -> tuple[Column, Column]:
         source, target = texts
         if sources == [target] or (targets == [source] and not is_named(source.name, REFERENCE)):
             source, target = target, source
-    elif len(texts) > 2:
+    elif len(sentences) > 2:
         likely = sources[:1] + targets[:1] if sources and targets else texts[:2]
         raise UserError(f"{where}: can't tell which of these columns hold the pair: {listing(texts)}. "
                         f"Name or number the source and the target, as in {flag(*likely)}")
     else:
-        count = f"only the column {texts[0].title()} holds" if texts else "no column holds"
+        count = f"only the column {sentences[0].title()} holds" if sentences else "no column holds"
         raise UserError(f"{where}: {count} sentences, and a pair needs two. The columns are: {listing(found)}. "
-                        "If two of them are the pair, name or number them: --columns SOURCE TARGET")
+                        "If two of them are the pair, give --columns SOURCE TARGET. If not, save a pair in each row.")
     if share(map(STRING_LIST.fullmatch, filled(source.cells))) > 0.5:
         raise UserError(f"{where}: the column {source.title()} holds lists, and a source is one string. If they are "
                         f"tokens, join them. To pair each member with each target, give {flag(source, target)}")

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, tee
 
 from paraphrase_kit.cleaning import MAX_SENTENCE
-from paraphrase_kit.corpus.columns import names_a_pair
-from paraphrase_kit.corpus.words import SPAN
+from paraphrase_kit.corpus.columns import STRING, names_a_pair
 from paraphrase_kit.files import read_lines
 from paraphrase_kit.messages import UserError
 
@@ -17,10 +16,11 @@ SAMPLE = 1000  # rows from which the layout is told
 MAX_TITLE_ROWS = 20  # rows among which the header is sought
 
 DELIMITERS = "\t;|,"  # the earlier one wins a tie
-JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([\[{]|"[^"]*"\s*,|$))')
+JSON_START = re.compile(rf"""[\[\s]* \{{ \s* ({STRING} \s* : | $)                   # a record, perhaps in a list
+  | \s* \[ [\[\s]* (\d+,\s*)* ({STRING} \s* (, | \]\s*[],] | \]?\s*$) | $)  # a list of strings""", re.X)
 MARKDOWN_RULE = re.compile(r" *\|?( *:?-+:? *\|)+ *:?-+:? *\|? *")  # the line under a table's header
 QUOTED_CELL = re.compile(r'(?<![^\t,;|]) ?"[^"\t]*(""[^"\t]*)*"')
-GROUPED_DIGITS = re.compile(r"(?<![,;\d])\d{1,3}(,\d{2,3})+\b")  # 1,000
+ONE_WORD = re.compile(r"(?<![,;\d])\d{1,3}(,\d{2,3})+\b|[{[<][^][{}<>]{0,80}[]}>]|&#?\w+;")  # 1,000 {a|b} &amp;
 CELL_BREAK = re.compile(r'[\t|]|[,;](?!\s|$|"\s)|[.?!]"?[,;] +["A-Z]')  # in prose, a space follows a comma
 BARE_QUOTE = re.compile(r'[^"\t ] *" *[^"\t ]|(^|\t)"[^"\t]+\t[^"]*$')  # one inside a cell, or one that doesn't close
 DOUBLED_QUOTE = re.compile(r'(^|\t)"[^"\t]*""')
@@ -35,7 +35,7 @@ def is_json(lines: Sequence[str]) -> bool:
 def looks_like_table(lines: Sequence[str]) -> bool:
     """Are these the first lines of JSON, or do most have a break between cells that a sentence wouldn't have?"""
     rows = [line[:MAX_SENTENCE].strip() for line in lines[:SAMPLE] if line.strip()]
-    breaks = [row for row in rows if "\t" in row or CELL_BREAK.search(GROUPED_DIGITS.sub("0", SPAN.sub("x", row)))]
+    breaks = [row for row in rows if "\t" in row or CELL_BREAK.search(ONE_WORD.sub("x", row))]
     return is_json(rows) or len(breaks) > len(rows) / 2
 
 

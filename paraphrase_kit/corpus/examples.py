@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from data import Sentence
-from paraphrase_kit.cleaning import STRAIGHT_QUOTES
+from paraphrase_kit.cleaning import STRAIGHT_QUOTES, lacks_spaces
 from paraphrase_kit.corpus.pairs import Pair
 from paraphrase_kit.corpus.parsing import parse
 from paraphrase_kit.corpus.words import whole_words
@@ -112,6 +112,10 @@ def prepare(pairs: Sequence[Pair], settings: Settings, dropped: Counter[str], li
 
 def prepare_training(pairs: Sequence[Pair], settings: Settings, dropped: Counter[str]) -> Iterator[Example]:
     """The training examples. A paraphrase holds in both directions, so --both-ways adds each pair turned round."""
+    sample = tokenise([pair.target for pair in pairs[:100]], settings)
+    if lacks_spaces([word for sentence in sample for word in without_punctuation(sentence.tokens)]):
+        raise UserError("these sentences have no spaces between their words, so each would be one unknown word. "
+                        "Separate the words with spaces, or name a --parser for their language.")
     turned = []
     for example in prepare(pairs, settings, dropped, settings.train_size):
         yield example

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from data import Sentence
-from paraphrase_kit.cleaning import MAX_SENTENCE, clean
+from paraphrase_kit.cleaning import MAX_SENTENCE, clean, is_missing
 from paraphrase_kit.messages import UserError, printable
 
 
@@ -47,7 +47,7 @@ class Corpus:
         if len(text) > MAX_SENTENCE:
             raise UserError(f"{self.name}, {where}: a sentence is over the limit of {MAX_SENTENCE:,} characters. "
                             "Split or remove it.")
-        return text
+        return "" if is_missing(text) else text
 
     def summary(self) -> str:
         report = [f"{self.name}: {len(self.pairs) + len(self.test):,} pairs ({self.format})"]

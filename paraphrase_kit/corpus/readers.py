@@ -7,6 +7,7 @@ from pathlib import Path
 from data import Sentence
 from paraphrase_kit.cleaning import MAX_SENTENCE
 from paraphrase_kit.corpus import conllu, delimited, downloads, mscoco, records, toy
+from paraphrase_kit.corpus.alignment import warn_of_slip
 from paraphrase_kit.corpus.columns import SOURCE, TARGET, filled, is_named, is_short
 from paraphrase_kit.corpus.pairs import Corpus, Pair
 from paraphrase_kit.corpus.rows import read_table
@@ -86,6 +87,7 @@ def read_aligned(corpus: Corpus, first: str, second: str, has_trees: bool) -> No
     if filled(spare):
         raise UserError(f"{first} has {len(sources):,} sources but {second} has {len(targets):,} lines. "
                         "Aligned files need as many.")
+    warn_of_slip(corpus.name, [text for text, _ in sources], targets)
     for line, ((source, tree), target) in enumerate(zip(sources, targets, strict=False), 1):
         if line == 1 and all(is_short(text) and is_named(text, SOURCE, TARGET) for text in (source, target)):
             corpus.skip("header", line)

@@ -7,6 +7,7 @@ from itertools import chain, islice, product
 from pathlib import Path
 
 from paraphrase_kit.corpus import columns, paranmt
+from paraphrase_kit.corpus.alignment import warn_of_slip
 from paraphrase_kit.corpus.columns import FINAL_MARK, SOURCE, TARGET, Column, Layout, filled, is_named, plain, share
 from paraphrase_kit.corpus.delimited import MAX_TITLE_ROWS, SAMPLE, Row
 from paraphrase_kit.corpus.pairs import Corpus
@@ -60,6 +61,7 @@ def read_table(corpus: Corpus, rows: Iterator[Row], told: Sequence[str], is_pros
         targets = columns.members(cells[layout.target.position]) or [""]
         for source, target in product(sources, targets):
             corpus.add(line, source, target)
+    warn_of_slip(corpus.name, [pair.source for pair in corpus.pairs], [pair.target for pair in corpus.pairs], "pair")
 
 
 # The header

@@ -41,7 +41,8 @@ class Sheet:
         """The gain in BLEU. Pairs that share a sentence or an image, even through other pairs, are one group."""
         links = []
         for i, refs in enumerate(self.refs):
-            texts = ["".join(tokens) for tokens in [*refs, *self.sources[i:i + 1]]]
+            source = self.sources[i] if self.sources else outputs[i] + baseline[i]  # equal sources get equal answers
+            texts = ["".join(tokens) for tokens in [*refs, source]]
             shared = set(map(wording, [*texts, *self.images[i:i + 1]])) - {""}
             links.append([i, *map(digest, shared)])
         return metrics.paired_bootstrap(outputs, baseline, self.refs, groups=linked_groups(links))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from metrics import Tokens
-from paraphrase_kit.cleaning import MAX_SENTENCE
 from paraphrase_kit.messages import UserError, say
 from paraphrase_kit.score import formats
 from paraphrase_kit.score.sheet import Sheet
@@ -44,16 +43,19 @@ def measure(outputs: Iterable[str], references: Iterable[str | Sequence[str]], s
 
 
 def items(name: str, value: Any) -> list[Any]:
-    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
-        raise UserError(f"{name} must be a list of sentences, not {value!r:.40}.")
+    """A loop over a string gives its letters, and one over a table the names of its columns."""
+    if hasattr(value, "columns"):
+        raise UserError(f"{name} is a table, and must be a list. Give one column of it, or a list of its rows.")
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        raise UserError(f"{name} must be a list, not {value!r:.40}.")
     return list(value)
 
 
 def strings(name: str, value: Any) -> list[str]:
     texts = items(name, value)
     for i, text in enumerate(texts):
-        if not isinstance(text, str) or len(text) > MAX_SENTENCE:
-            raise UserError(f"{name}[{i}] must be a string of at most {MAX_SENTENCE:,} characters, not {text!r:.40}.")
+        if not isinstance(text, str):
+            raise UserError(f"{name}[{i}] must be a string, not {text!r:.40}.")
     return texts
 
 
@@ -119,6 +121,9 @@ def systems_table(result: formats.Scores) -> formats.Table:
     tests = [scores.get("against_first") for _, scores in systems]
     for row, test in zip(rows, tests, strict=True):
         row += [test["gain"], test["low"], test["high"], test["p"] and f"{test['p']:.3f}"] if test else [None] * 4
-    how = "The intervals and p are by a paired bootstrap." if tests[1]["p"] else formats.no_test(tests[1])
+    shared = "a source or a reference" if result["copy"] else "a reference or both outputs (--src shows more links)"
+    how = f"The intervals and p are by a paired bootstrap. It takes lines as independent unless they share {shared}."
+    if not tests[1]["p"]:
+        how = formats.no_test(tests[1])
     remark = f"{result['sentences']:,} sentences. Gains are over {name}. {how}"
     return formats.Table([*header, "BLEU gain", "95% from", "95% to", "p"], rows, [remark, first["signature"]])

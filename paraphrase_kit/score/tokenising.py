@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import metrics
 from metrics import Tokens
-from paraphrase_kit.cleaning import CLITIC, MAX_SENTENCE, clean
+from paraphrase_kit.cleaning import CLITIC, MAX_SENTENCE, clean, is_missing, lacks_spaces
+from paraphrase_kit.corpus.alignment import warn_of_slip
+from paraphrase_kit.corpus.delimited import is_json, looks_like_table
 from paraphrase_kit.files import read_lines
 from paraphrase_kit.messages import UserError, note
 from paraphrase_kit.score.sheet import Sheet
@@ -19,6 +21,7 @@ MARK = re.compile(r"""
     (?<=\S)@@(?=\ |$) | ▁ | Ġ(?=\S+\ Ġ) | (?<=\w\ )\#\#(?=[a-z])  # of subwords: BPE, SentencePiece, GPT-2 and BERT
   | (?i: <pad> | \[pad] | </?[bes]os> | ^<s> | </s> | ^\[cls] | \[sep](?!\ [a-z]) | <\|\w+\|> | <extra_id_\d+> )
 """, re.X)
+FRAMED = re.compile(r'\d+[,;.:)] .*|"([^"]|["\\]")*"|<\w+ id=.*')  # a row's number, quotes or a tag around the sentence
 LONG_LINE = 50  # tokens, from which TER gets slow
 SAME_TOKENS = "Give all files as ordinary text, or all in the same tokens."
 
@@ -42,7 +45,9 @@ PREPARATIONS = [
 
 def read_side_by_side(paths: Sequence[str]) -> dict[str, list[str]]:
     """Each file's lines. They must be as many, but for blank lines at the end."""
-    texts = {path: list(read_lines(path, MAX_SENTENCE)) for path in dict.fromkeys(paths)}
+    texts = {path: list(read_lines(path, limit=10**9)) for path in dict.fromkeys(paths)}
+    for path, lines in texts.items():
+        check_format(path, lines, least=2)
     shortest = min(texts, key=lambda path: len(texts[path]))
     count = len(texts[shortest])
     for path, lines in texts.items():
@@ -53,6 +58,23 @@ def read_side_by_side(paths: Sequence[str]) -> dict[str, list[str]]:
             note(f"{path}: skipped {len(extra)} blank lines at the end, which {shortest} doesn't have.")
             del lines[count:]
     return texts
+
+
+def check_format(name: str, lines: Sequence[str], least: int) -> None:
+    """A format's syntax would count as words that match. It takes the `least` of lines to tell a table from prose."""
+    rows = [line.strip() for line in lines if line.strip()]
+    if is_json(rows):
+        kind = "JSON or JSON Lines"
+    elif len(rows) < least:
+        return
+    elif looks_like_table(rows) or (name.lower().endswith(".csv") and (" " not in rows[0] or '\n"' in "\n".join(rows))):
+        kind = "a table, such as CSV or TSV"
+    elif len(rows) > least and all(map(FRAMED.fullmatch, rows[1:])):
+        kind = "sentences with a number, quotes or a tag around each"
+    else:
+        return
+    raise UserError(f"{name} seems to hold {kind}, whose syntax would count as words. Give the sentences alone, one a "
+                    f"line, as plain text. It begins: {rows[0]:.60}")
 
 
 def read_sheet(texts: Mapping[str, list[str]], ref: Sequence[str], src: str | None, tokenize: str, lowercase: bool,
@@ -71,24 +93,33 @@ def read_sheet(texts: Mapping[str, list[str]], ref: Sequence[str], src: str | No
     tokens = {}
     for name, lines in cleaned.items():
         tokens[name] = [split(lines[i].lower() if lowercase else lines[i]) for i in rows]
+        if lacks_spaces(" ".join(lines).split()):
+            raise UserError(f"{name} has no spaces between its words, so a whole sentence would count as one. Separate "
+                            "the words, or the characters, with spaces, in the same way in all texts.")
     check_alike(tokens, ref)
+    for name in texts:
+        if name != ref[0]:
+            warn_of_slip(f"{name} and {ref[0]}", cleaned[name], cleaned[ref[0]])
     if long := sum(len(line) > LONG_LINE for line in tokens[ref[0]]):
         note(f"{long:,} references have over {LONG_LINE} tokens. The metrics are meant for single sentences, and TER "
              "can take a second for a line of several.")
 
     refs = []
     for k, i in enumerate(rows):
-        refs.append([tokens[name][k] for name in ref if tokens[name][k]])  # a blank is no reference
+        refs.append([tokens[name][k] for name in ref if tokens[name][k] and not is_missing(cleaned[name][i])])
         if not refs[-1]:
-            raise UserError(f"line {i + 1} of {' and '.join(ref)} is blank, and each output needs a reference. "
-                            "Fill it in, or take that line out of every file.")
+            raise UserError(f"line {i + 1} of {' and '.join(ref)} is blank or has no value, and each output needs a "
+                            "reference. Fill it in, or take that line out of every file.")
     quotes = "-straight" if straight_quotes else ""
     case = "lower" if lowercase else "mixed"
     return Sheet(tokens[src] if src else [], refs, find_wordnet(wordnet), f"tok:{tokenize}{quotes}|case:{case}"), tokens
 
 
 def sentences(name: str, lines: Sequence[str], straight_quotes: bool) -> list[str]:
+    check_format(name, lines, least=ENOUGH)  # a few strings from Python may be wordings of one odd sentence
     for number, line in enumerate(lines, 1):
+        if len(line) > MAX_SENTENCE:
+            raise UserError(f"line {number} of {name} is over the limit of {MAX_SENTENCE:,} characters. Split it.")
         if "\t" in line.strip():
             raise UserError(f"line {number} of {name} has a tab, so it holds more than a sentence. Keep one column: "
                             "each reference goes in a file of its own, and outputs go without their scores.")
