@@ -112,7 +112,7 @@ def check_place(path: Path) -> None:
     if path.exists() and not path.is_file():
         raise UserError(f"can't write {path}: it is a folder or a disk. Name a file.")
     try:
-        with suppress(FileNotFoundError):
+        if path.exists():
             path.open("r+b").close()
     except PermissionError as error:
         raise UserError(f"can't write {path}: it is read-only, or open in another program. "

@@ -12,8 +12,8 @@ PROBES = 3000  # lines that are looked at. They are drawn, since a fixed step co
 LEAD = 10      # votes for a slip, beyond those against it
 
 
-def find_slip(first: Sequence[str], second: Sequence[str]) -> tuple[int, int] | None:
-    """From which row of `first` on, and by how many rows, its partners in `second` have moved.
+def warn_of_slip(name: str, first: Sequence[str], second: Sequence[str], unit: str = "line") -> None:
+    """Say from which row of `first` on, and by how many rows, its partners in `second` have moved.
 
     A row votes for the distance to the one row nearby that has most words in common with it, and against those that
     have fewer than its own. So pairs that share few words are no alarm: their votes are scattered.
@@ -36,13 +36,7 @@ def find_slip(first: Sequence[str], second: Sequence[str]) -> tuple[int, int] | 
             elif overlaps[slip] < overlaps[0]:
                 del rows[-1:]
             if len(rows) == LEAD:
-                return rows[0], slip
-    return None
-
-
-def warn_of_slip(name: str, first: Sequence[str], second: Sequence[str], unit: str = "line") -> None:
-    if found := find_slip(first, second):
-        row, slip = found
-        note(f"Warning: in {name}, the sides stop matching at about {unit} {row + 1:,}: {first[row]:.80}\n"
-             f"From there, a sentence on the first side is more like the one {abs(slip)} further "
-             f"{'down' if slip > 0 else 'up'} on the second. Look for a line that was lost or added.")
+                note(f"Warning: in {name}, the sides stop matching at about {unit} {rows[0] + 1:,}: "
+                     f"{first[rows[0]]:.80}\nFrom there, a sentence is more like the one {abs(slip)} further "
+                     f"{'down' if slip > 0 else 'up'} on the second side. Look for a line that was lost or added.")
+                return

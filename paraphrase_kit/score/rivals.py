@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from metrics import Tokens
+from paraphrase_kit.corpus.alignment import warn_of_slip
 from paraphrase_kit.corpus.readers import Pair
 from paraphrase_kit.messages import note, quoted
 from paraphrase_kit.score import saved, tokenising
@@ -37,6 +38,7 @@ def read_beside(run: Path, hyp: Sequence[str], parser: str | None,
     for name in hyp:
         lines = tokenising.read_side_by_side([str(run / "test.src"), name])[name]
         texts = tokenising.sentences(name, lines, straight_quotes=True)
+        warn_of_slip(f"{name} and {run}'s sources", texts, [pair.source for pair in pairs])
         if not settings.given_trees:
             texts = list(map(for_spacy, texts, pairs))
         systems[name] = tokens_of(texts, settings, paper_b_view=False)
