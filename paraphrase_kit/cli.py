@@ -63,9 +63,12 @@ def expanded(paths: list[Any]) -> list[Any]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    home = str(Path(__file__).parent.parent)
+    # The five files are those beside the paraphrase.py that was started, and else ours. A user may have other files
+    # named data.py or metrics.py.
+    started = Path(sys.argv[0])
+    home = str(started.resolve().parent if started.name == "paraphrase.py" else Path(__file__).parent.parent)
     if sys.path[0] != home:
-        sys.path.insert(0, home)  # ahead of a user's own data.py or metrics.py
+        sys.path.insert(0, home)
     if THREADS.keys().isdisjoint(os.environ):
         os.environ.update(THREADS)  # torch reads them as it loads
     for stream in sys.stdout, sys.stderr:

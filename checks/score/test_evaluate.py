@@ -73,7 +73,7 @@ def test_an_output_replaces_only_a_file_that_is_as_we_wrote_it(cli, tmp_path, co
     (tmp_path / name).write_text("my own words")
     assert "left alone" in cli(*words, name, status=2).err
     assert (tmp_path / name).read_text() == "my own words"
-    if "--out" in words:  # the refusal comes before the work, so even before a run is missed
+    if "--out" in words:  # the warning comes before the work, so even before a run is missed
         assert "left alone" in cli(*command.split(), name, status=2).err
 
 

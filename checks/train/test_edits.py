@@ -2,6 +2,7 @@
 
 import json
 import linecache
+import os
 import re
 import shutil
 import subprocess
@@ -17,6 +18,8 @@ from torch import nn
 import gcn
 import paraphrase
 import redecode
+from data import PARSER, Sentence
+from paraphrase_kit.corpus import parsing
 from paraphrase_kit.train import behaviour, runfolder, source_code
 
 # Several commands in one process, since starting torch takes longer than they do.
@@ -37,10 +40,11 @@ STEP = "        optimizer.step()\n"
 
 
 class Copy:
+    """The five files in a folder of their own. The kit is elsewhere, beside its own five, as if it were installed."""
+
     def __init__(self, folder, pairs_file):
         self.folder = folder
         self.train = ["train", "--data", pairs_file, *TINY]
-        shutil.copytree(ROOT / "paraphrase_kit", folder / "paraphrase_kit")
         for path in ROOT.glob("*.py"):
             shutil.copy(path, folder)
 
@@ -52,7 +56,8 @@ class Copy:
     def run(self, *commands):
         shutil.rmtree(self.folder / "__pycache__", ignore_errors=True)  # it misses an edit within the same second
         words = json.dumps([list(map(str, command)) for command in commands])
-        printed = subprocess.check_output([sys.executable, "-c", COMMANDS, words], cwd=self.folder)
+        printed = subprocess.check_output([sys.executable, "-c", COMMANDS, words], cwd=self.folder,
+                                          env=os.environ | {"PYTHONPATH": str(ROOT)})
         return [SimpleNamespace(**result) for result in json.loads(printed)]
 
 
@@ -125,7 +130,7 @@ def test_a_run_is_refused_after_an_edit_until_the_old_file_is_back(copy, trained
     assert "earlier run" not in further.out and "minus" not in further.out
 
     old_code = re.search(r"trained the run is in (\S+)\. ", refused[0].err)[1]
-    shutil.copytree(tmp_path / old_code, tmp_path, dirs_exist_ok=True)
+    shutil.copy(tmp_path / old_code / "gcn.py", tmp_path)
     scored, = copy.run(["evaluate", "run", "--json"])
     assert json.loads(scored.out) == runfolder.read_json(run / "scores.json")
 
@@ -155,6 +160,15 @@ def test_a_new_field_of_a_config_is_saved_with_the_run(copy, trained, tmp_path):
     for name, result in zip(("relu", "tanh"), scored, strict=True):
         assert f"activation='{name}'" in compared.out
         assert json.loads(result.out) == runfolder.read_json(tmp_path / name / "scores.json")
+
+
+def test_the_cache_of_parses_hides_no_edit(monkeypatch):
+    def backwards(doc):
+        return Sentence([token.text for token in doc][::-1])
+
+    assert parsing.parse(["Cats sleep"], PARSER, trees=True)[0].tokens == ["Cats", "sleep"]
+    monkeypatch.setattr(parsing, "from_spacy", backwards)
+    assert parsing.parse(["Cats sleep"], PARSER, trees=True)[0].tokens == ["sleep", "Cats"]
 
 
 @pytest.mark.parametrize("model, owner, name", [

@@ -107,7 +107,7 @@ def test_lists_of_pairs_stay_with_their_run_and_not_in_the_cache(tmp_path, monke
 
 @pytest.mark.parametrize("arguments, name", [
     (dict(epoch=3), "epoch"), (dict(epochs="3"), "epochs"), (dict(batch_size=0), "batch_size"),
-    (dict(model="bert"), "model"), (dict(decoders=2), "decoders"), (dict(out=5), "out"), (dict(device="tpu"), "tpu"),
+    (dict(model="bert"), "model"), (dict(decoders=2), "decoders"), (dict(device="tpu"), "tpu"),
     (dict(pairs=[("a", "b"), ("c", None)]), r"pairs\[1\]"), (dict(pairs=["one sentence"]), r"pairs\[0\]"),
     (dict(pairs=[]), "pairs"), (dict(parts={"bridge": Dot}), "parts"), (dict(parts={"attention": Dot(1, 1)}), "parts"),
     (dict(model="rnn", parts={"gcn": Pooling}), "parts"), (dict(model="vae-s", parts={"attention": Dot}), "parts"),

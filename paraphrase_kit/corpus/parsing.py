@@ -4,6 +4,7 @@ import functools
 import hashlib
 import importlib.metadata
 import importlib.util
+import inspect
 import json
 import re
 import sqlite3
@@ -79,13 +80,14 @@ def add_trees(docs: list[Doc], encoder: Any, parser: Any) -> None:
 
 
 def cache_path(parser: str, trees: bool) -> Path:
-    """One database for each version of spaCy and of the pipeline."""
+    """One database for each version of spaCy, of the pipeline, and of `data.from_spacy`, which a student may edit."""
     try:
         version = importlib.metadata.version(parser)
     except (importlib.metadata.PackageNotFoundError, ValueError):
         meta = Path(parser) / "meta.json"
         version = f"{meta.resolve()} {meta.stat().st_mtime}" if meta.exists() else ""
-    key = hashlib.sha256(f"{parser} {version} {importlib.metadata.version('spacy')}".encode()).hexdigest()[:12]
+    versions = [parser, version, importlib.metadata.version("spacy"), inspect.getsource(from_spacy)]
+    key = hashlib.sha256(repr(versions).encode()).hexdigest()[:12]
     return cache_folder() / f"{'trees' if trees else 'tokens'}-{key}.sqlite"
 
 

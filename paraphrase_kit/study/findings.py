@@ -35,8 +35,12 @@ DEV_LOSS = {"dev loss": "log -1 dev ce"}
 
 
 def read_records(folder: Path) -> dict[str, Any]:
-    records = {path.stem: runfolder.read_json(path) for path in sorted(folder.glob("*.json"))}
-    return {name: record | {"test": saved.up_to_date(record["test"])} for name, record in records.items()}
+    records = {}
+    for path in sorted(folder.glob("*-[0-9]*.json")):
+        with runfolder.opening(path):
+            record = runfolder.read_json(path)
+            records[path.stem] = record | {"test": saved.up_to_date(record["test"])}
+    return records
 
 
 def values(records: Records, name: str, keys: str) -> list[Any]:
