@@ -321,50 +321,7 @@ def distinct(hyps: Sequence[Tokens], n: int) -> float:
     return 100 * len(set(grams)) / len(grams) if grams else 0.0
 
 
-# All together
-
-def score(hyps: Sequence[Tokens], refs: References, sources: Sequence[Tokens] | None = None,
-          wordnet: Thesaurus | None = None, tokens: str = "tok:none|case:mixed") -> dict[str, Any]:
-    """Every metric, with a signature. `tokens` says in it how the caller made the tokens."""
-    check_corpus(hyps, refs)
-    if sources is not None and len(sources) != len(hyps):
-        raise ValueError(f"{len(hyps)} hypotheses but {len(sources)} sources. There must be as many, line for line.")
-    if not hyps:
-        raise ValueError("there is no sentence to score.")
-    each = [sentence_scores(hyp, refs[i], sources[i] if sources else None, wordnet) for i, hyp in enumerate(hyps)]
-    return corpus_scores(each, hyps, refs, wordnet, tokens)
-
-
-def sentence_scores(hyp: Tokens, choices: Sequence[Tokens], source: Tokens | None,
-                    wordnet: Thesaurus | None) -> dict[str, Any]:
-    """The slow part of `score`. ROUGE and METEOR are for one reference, so each takes the sentence's best."""
-    return ter_counts(hyp, choices) | dict(
-        counts=bleu_counts([hyp], [choices])[0],
-        self_counts=None if source is None else bleu_counts([hyp], [[source]])[0],
-        rouge1=max(rouge_n(hyp, ref, 1) for ref in choices),
-        rouge2=max(rouge_n(hyp, ref, 2) for ref in choices),
-        rougeL=max(rouge_l(hyp, ref) for ref in choices),
-        meteor=max(meteor(hyp, ref, wordnet) for ref in choices))
-
-
-def corpus_scores(each: Sequence[dict[str, Any]], hyps: Sequence[Tokens], refs: References,
-                  wordnet: Thesaurus | None, tokens: str) -> dict[str, Any]:
-    """The rest of `score`, given the `sentence_scores` of each sentence."""
-    bleu_score, precisions, brevity = bleu_parts(np.sum([sentence["counts"] for sentence in each], 0))
-    result: dict[str, Any] = dict(bleu=bleu_score, precisions=precisions, brevity_penalty=brevity)
-    for name in "rouge1", "rouge2", "rougeL", "meteor":
-        result[name] = fmean(sentence[name] for sentence in each)
-    result |= dict(ter=ter_rate(each), distinct1=distinct(hyps, 1), distinct2=distinct(hyps, 2))
-    if each[0]["self_counts"] is not None:
-        self_bleu, _, _ = bleu_parts(np.sum([sentence["self_counts"] for sentence in each], 0))
-        result |= dict(self_bleu=self_bleu, ibleu=ibleu(bleu_score, self_bleu))
-
-    reference_counts = {len(choices) for choices in refs}
-    count = len(refs[0]) if len(reference_counts) == 1 else "var"
-    variant = "nltk-wordnet3.0" if wordnet else "nltk-nosynonyms"
-    result["signature"] = f"{tokens}|smooth:exp|nrefs:{count}|meteor:{variant}|ibleu:{IBLEU_WEIGHT}"
-    return result
-
+# From text to tokens
 
 def tokenize_13a(text: str) -> Tokens:
     """WMT's tokeniser: ASCII punctuation stands alone, except apostrophes, hyphens and marks inside numbers."""

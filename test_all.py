@@ -515,40 +515,42 @@ def test_the_story_trains_on_no_test_pair_that_is_turned_round():
 # Metrics
 
 @pytest.mark.parametrize("metric, hyps, refs, expected", [
-    ("bleu", "a b c d|w x y z", "a b c d|e f g h", 50.00),
-    ("bleu", "good day", "good day", 0),  # it has no 4-gram
-    ("ter", "x y z", "a", 300),
-    ("ter", "c d a b", "a b c d", 25),  # one shift
-    ("meteor", "dogs walked home", "dog walks home", 98.15),
-    ("meteor", "a b c d", "a b c d", 99.22),  # even one chunk costs a little
-    ("rouge1", "", "a", 0),
-    ("rougeL", "|a", "a|a", 50),  # an empty output still counts in the mean
-    ("distinct1", "a a|a b", "a|a", 50),
+    (metrics.bleu, "a b c d|w x y z", "a b c d|e f g h", 50.00),
+    (metrics.bleu, "good day", "good day", 0),  # it has no 4-gram
+    (metrics.ter, "x y z", "a", 300),
+    (metrics.ter, "c d a b", "a b c d", 25),  # one shift
 ])
-def test_scores_that_can_be_worked_out_by_hand(metric, hyps, refs, expected):
-    scores = metrics.score([hyp.split() for hyp in hyps.split("|")], [[ref.split()] for ref in refs.split("|")])
-    assert scores[metric] == pytest.approx(expected, abs=0.005)
+def test_scores_of_a_corpus_that_can_be_worked_out_by_hand(metric, hyps, refs, expected):
+    score = metric([hyp.split() for hyp in hyps.split("|")], [[ref.split()] for ref in refs.split("|")])
+    assert score == pytest.approx(expected, abs=0.005)
+
+
+def test_scores_of_a_sentence_that_can_be_worked_out_by_hand():
+    dogs, dog = ["dogs", "walked", "home"], ["dog", "walks", "home"]
+    assert metrics.meteor(dogs, dog, None) == pytest.approx(100 * (1 - 0.5 / 3**3))  # even one chunk costs a little
+    assert metrics.rouge_n(dogs, dog, 1) == pytest.approx(100 / 3) and metrics.rouge_n([], dog, 1) == 0
+    assert metrics.rouge_l(list("abcd"), list("acbd")) == 75  # a b d, or a c d
+    assert metrics.distinct([["a", "a"], ["a", "b"]], 1) == 50
 
 
 def test_copying_wins_on_bleu_and_loses_on_ibleu():
     source, reference, paraphrase = map(str.split, [
         "how can i learn to play the piano ?", "what is the best way to play the piano ?",
         "what is the way to master a piano ?"])
-    copy, honest = (metrics.score([hyp], [[reference]], [source]) for hyp in (source, paraphrase))
-    assert copy["bleu"] > honest["bleu"] and copy["self_bleu"] == pytest.approx(100)
-    assert copy["ibleu"] < honest["ibleu"]
+    copy, honest = (metrics.bleu([hyp], [[reference]]) for hyp in (source, paraphrase))
+    assert copy > honest
+    assert metrics.ibleu(copy, self_bleu=100) < metrics.ibleu(honest, metrics.bleu([paraphrase], [[source]]))
 
 
 def test_unequal_counts_are_an_error_that_gives_both():
     with pytest.raises(ValueError, match="2 hypotheses but 1 references"):
-        metrics.score([["a"], ["b"]], [[["a"]]])
+        metrics.bleu([["a"], ["b"]], [[["a"]]])
 
 
 @pytest.mark.parametrize("call", [
     lambda: metrics.bleu(["the cat sat"], [["the cat sat down"]]),
     lambda: metrics.bleu([["the", "cat"]], [["the", "cat"]]),  # the references aren't nested
     lambda: metrics.ter([["the", "cat"]], [["the cat"]]),
-    lambda: metrics.score([["the", "cat"]], [[["the", "cat"]]], sources=["the cat"]),
     lambda: metrics.paired_bootstrap(["the cat"], ["a cat"], [[["the", "cat"]]]),
     lambda: metrics.rouge_n("the cat", "a cat", 1),
     lambda: metrics.rouge_l(["the", "cat"], "a cat"),

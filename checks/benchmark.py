@@ -39,6 +39,7 @@ from paraphrase_kit.corpus import parsing, readers
 from paraphrase_kit.corpus.examples import Example
 from paraphrase_kit.corpus.splits import read_splits
 from paraphrase_kit.score.saved import read_scores
+from paraphrase_kit.score.sheet import Sheet
 from paraphrase_kit.score.wordnet import find_wordnet
 from paraphrase_kit.settings import resolve
 from paraphrase_kit.study.reproduce import write_record
@@ -241,7 +242,7 @@ def metrics_part(args: argparse.Namespace) -> Result:
     with tempfile.TemporaryDirectory() as scratch:
         our_wordnet = find_wordnet()
         their_wordnet = nltk_wordnet(Path(scratch))
-        ours = seconds(lambda: metrics.score(hyps, refs, wordnet=our_wordnet))
+        ours = seconds(lambda: Sheet([], refs, our_wordnet, "").score(hyps))
         theirs = seconds(lambda: standard_scores(hyps, refs, their_wordnet))
     check = Check("metrics against the standard tools", theirs / ours, least=1)
     return dict(seconds=dict(ours=ours, standard=theirs)), [check]

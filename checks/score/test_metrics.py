@@ -24,6 +24,7 @@ from scipy import stats
 import metrics
 from paraphrase_kit.corpus import readers
 from paraphrase_kit.score import reports, seeds, tokenising, wordnet
+from paraphrase_kit.score.sheet import Sheet
 
 WORDS = ["a", "the", "The", "car", "auto", "cars", "big", "large", "dog", "dogs", "walked", "walks", "ran", "run",
          "better", "good", "well", "geese", "goose", "猫", "кот", "é", ",", "?"]
@@ -38,7 +39,7 @@ def wordnets(tmp_path_factory):
 
 
 def assert_agree(hyps, refs, ours=None, theirs=None):
-    scores = metrics.score(hyps, refs, wordnet=ours)
+    scores = Sheet([], refs, ours, "").score(hyps)
     for name, expected in standard_scores(hyps, refs, theirs).items():
         assert scores[name] == pytest.approx(expected, abs=1e-6), name
 

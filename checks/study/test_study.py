@@ -3,6 +3,7 @@
 import re
 from functools import partial
 
+import publish
 import pytest
 from conftest import ROOT
 
@@ -14,7 +15,7 @@ from paraphrase_kit.train import runfolder
 
 def test_the_published_tables_are_those_of_the_records():
     page = (ROOT / "docs/results.md").read_text("utf-8") + (ROOT / "results/README.md").read_text("utf-8")
-    assert findings.fill(page, findings.read_records(ROOT / "results")) == page
+    assert publish.fill(page, findings.read_records(ROOT / "results")) == page
     assert set(re.findall(r"<!-- (\w+) -->", page)) >= set(findings.TABLES) - {"gcn"}
 
 

@@ -35,9 +35,8 @@ def names(parts: Parts) -> dict[str, str]:
 
 def checked(parts: Parts | None, settings: Settings) -> Parts:
     """The parts, once it is clear that this model has a place for each."""
-    if parts is None:
-        return {}
-    if not isinstance(parts, Mapping) or not set(parts) <= set(ROLES):
+    parts = parts or {}
+    if not set(parts) <= set(ROLES):
         raise UserError(f'parts must be like {{"gcn": MyLayer}}, with keys from {", ".join(ROLES)}, not {parts!r}.')
     paper = Seq2Seq if settings.paper == "A" else ReDecode
     for role, part in parts.items():

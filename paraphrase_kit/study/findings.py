@@ -1,11 +1,9 @@
-"""Each experiment's tables and figure, from the records of its runs. The papers' own figures stand beside ours.
-
-`python -m paraphrase_kit.study.findings` rewrites the generated tables of docs/results.md and results/README.md.
-"""
+"""Each experiment's tables and figure, from the records of its runs. The papers' own figures stand beside ours."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -17,7 +15,6 @@ from paraphrase_kit.score.formats import COPY, TITLES, table
 from paraphrase_kit.score.seeds import seeds_rows
 from paraphrase_kit.study.experiments import EXPERIMENTS, SEEDS, SIZES
 from paraphrase_kit.train import runfolder
-from paraphrase_kit.writing import write_text
 
 Records = Mapping[str, Any]  # by a run's name, such as quora50k-rnn-42
 Columns = Mapping[str, str]  # by a column's title, the keys that lead to its figure in a record
@@ -154,14 +151,6 @@ def redecode_drafts(records: Records) -> str:
     return runs_table(records, "decoder 1", runs, columns)
 
 
-def converged(records: Records) -> str:
-    return redecode(records, "converged")
-
-
-def paper_size(records: Records) -> str:
-    return redecode(records, "paper-size")
-
-
 def multisample(records: Records) -> str:
     runs = {"vae-var --no-multisample": "quora10k-plain", "vae-var": "quora10k-multisample"}
     columns = {"different sentences": "diversity sentences", **scores("distinct1", "distinct2", of="diversity"),
@@ -171,7 +160,9 @@ def multisample(records: Records) -> str:
 
 TABLES: dict[str, Callable[[Records], str]] = {make.__name__: make for make in (
     syntax, syntax_by_length, syntax_metrics, syntax_short, more_data, gcn, attachment, quick, redecode,
-    redecode_drafts, converged, paper_size, multisample)}
+    redecode_drafts, multisample)}
+TABLES["converged"] = partial(redecode, experiment="converged")
+TABLES["paper_size"] = partial(redecode, experiment="paper-size")
 
 
 def report(experiment: str, records: Records) -> str:
@@ -201,18 +192,3 @@ def figure(experiment: str, records: Records) -> str:
         panels.append(charts.by_length(f"Development BLEU, {corpus}", lines))
         lengths[corpus] = {bucket: row["pairs"] for bucket, row in buckets.items()}
     return charts.chart([*panels, charts.by_length("Development pairs", lengths)])
-
-
-def fill(page: str, records: Records) -> str:
-    """A page with what stands between <!-- NAME --> and <!-- end --> made anew."""
-    def block(found: re.Match[str]) -> str:
-        make = TABLES[found[1]]
-        return f"<!-- {found[1]} -->\n{make(records)}\n<!-- end -->"
-
-    return re.sub(r"<!-- (\w+) -->\n.*?<!-- end -->", block, page, flags=re.S)
-
-
-if __name__ == "__main__":
-    published = read_records(Path("results"))
-    for page in Path("docs/results.md"), Path("results/README.md"):
-        write_text(page, fill(page.read_text("utf-8"), published))

@@ -3,13 +3,11 @@
 import ctypes
 import os
 import platform
-import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 import torch.distributed as dist
 
@@ -65,15 +63,11 @@ def seed(number: int, device: torch.device) -> None:
 @contextmanager
 def as_guest(device: torch.device) -> Iterator[None]:
     """Afterwards the caller's random state and environment are as they were."""
-    python_state = random.getstate()
-    numpy_state = np.random.get_state()
     environment = dict(os.environ)
     try:
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad():
             yield
     finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
         for name in set(os.environ) - set(environment):  # torch sets some as it first needs them
             del os.environ[name]
         os.environ.update(environment)
