@@ -2,9 +2,10 @@
 
     python checks/generate/measure.py RUN --on dev --skip 1000 --out FOLDER
     python checks/generate/measure.py RUN --input FILE --out FOLDER
+    python checks/generate/measure.py RUN --domain travel --new -n 3 --out FOLDER
 
-It leaves sources.txt and outputs.txt in the folder, for a judge of the meaning. The built-in corpora need none, and
-nor does a run on the output of german.py, with --german.
+It leaves sources.txt and outputs.txt in the folder, for a judge of the meaning. The built-in corpora need none. Nor
+does a run on the output of german.py, with --german, or on that of domains.py.
 """
 
 import argparse
@@ -17,17 +18,15 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 import german
+from domains import DOMAINS
 
 import paraphrase
 from paraphrase_kit.cleaning import wording
 from paraphrase_kit.corpus import toy
-from paraphrase_kit.generate.checks import ARTICLES, VERBS, without
 from paraphrase_kit.generate.inputs import read
-from paraphrase_kit.generate.spelling import in_full
 from paraphrase_kit.train import machine, runfolder
 
 COUNT = 300
-SLIGHT = ARTICLES | VERBS | {"could"}  # an answer that changes only these is not substantial
 
 
 def toy_meaning(text):
@@ -48,25 +47,25 @@ def toy_meaning(text):
     return None
 
 
-def measure(run, pairs, inputs, out, meaning=None):
+def measure(run, pairs, inputs, out, meaning=None, **options):
+    """`answers` counts all of each input's answers, and `right` counts among those."""
     model = paraphrase.load(run, "cpu")
     texts = [item if isinstance(item, str) else item[0] for item in inputs]
-    lines = read(inputs, model.settings)  # loads spaCy before the clock starts
+    read(inputs, model.settings)  # loads spaCy before the clock starts
     start = time.process_time()
-    found = model.paraphrases(inputs)
+    found = model.generate(inputs, **options)
     seconds = time.process_time() - start
-    answered = {i: options[0] for i, options in enumerate(found) if options}
-    record = dict(inputs=len(inputs), answered=len(answered), seconds_a_sentence=round(seconds / len(inputs), 3))
-    record["substantial"] = sum(without(in_full(lines[i].source.words), SLIGHT) != without(in_full(best.tokens), SLIGHT)
-                                for i, best in answered.items())
+    answers = [(i, text) for i, listed in enumerate(found) for text in listed]
+    record = dict(inputs=len(inputs), answered=sum(map(bool, found)), answers=len(answers),
+                  seconds_a_sentence=round(seconds / len(inputs), 3))
     if pairs and model.settings.given_trees:
-        record["right"] = sum(wording(best.text) == wording(pairs[i].target) for i, best in answered.items())
-    elif pairs and (meaning or model.settings.synthetic):
+        record["right"] = sum(wording(text) == wording(pairs[i].target) for i, text in answers)
+    elif meaning or (pairs and model.settings.synthetic):
         meaning = meaning or toy_meaning
-        record["right"] = sum(meaning(best.text) == meaning(texts[i]) for i, best in answered.items())
+        record["right"] = sum(meaning(text) == meaning(texts[i]) for i, text in answers)
     out.mkdir(parents=True, exist_ok=True)
     (out / "sources.txt").write_text("".join(text + "\n" for text in texts), "utf-8")
-    (out / "outputs.txt").write_text("".join((options[0].text if options else "") + "\n" for options in found), "utf-8")
+    (out / "outputs.txt").write_text("".join((listed[0] if listed else "") + "\n" for listed in found), "utf-8")
     return record
 
 
@@ -84,11 +83,18 @@ if __name__ == "__main__":
     parser.add_argument("--skip", type=int, default=0, help="after this many")
     parser.add_argument("--german", action="store_true", help="judge by the grammar of german.py")
     parser.add_argument("--input", type=Path, help="take this file's lines instead")
+    parser.add_argument("--domain", choices=DOMAINS, help="take unseen sentences of this grammar, and judge by it")
+    parser.add_argument("--new", action="store_true", help="with values that no pair has")
+    parser.add_argument("-n", type=int, default=1)
+    parser.add_argument("--no-faithful", dest="faithful", action="store_false")
     parser.add_argument("--out", type=Path, required=True)
     args = parser.parse_args()
     machine.tune_process()
-    if args.input:
+    meaning = german.meaning if args.german else None
+    if args.domain:
+        pairs, inputs, meaning = [], DOMAINS[args.domain].inputs(args.new), DOMAINS[args.domain].meaning
+    elif args.input:
         pairs, inputs = [], args.input.read_text("utf-8").splitlines()
     else:
         pairs, inputs = held_out(args.run, args.on, skip=args.skip)
-    print(json.dumps(measure(args.run, pairs, inputs, args.out, german.meaning if args.german else None)))
+    print(json.dumps(measure(args.run, pairs, inputs, args.out, meaning, n=args.n, faithful=args.faithful)))

@@ -1,121 +1,172 @@
 """The training pairs say which edits are safe. All the sentences are synthetic."""
 
 import json
+import re
 
 import pytest
+from domains import MODAL, ONE_WAY, SHOP
 
 from data import Sentence
 from paraphrase_kit.corpus import evidence
-from paraphrase_kit.corpus.evidence import Edit, edits, framed, read_evidence, save_evidence
+from paraphrase_kit.corpus.evidence import edit_between, framed, read_evidence, save_evidence
 
 COMMON = frozenset(["START", "END", "the", "how", "i", "do", "can", "was", "by", "and", "between"])
 THINGS = [a + b for a in "bcdfghklmn" for b in ("ax", "ex", "ix", "ox")]
 
 
+def words(text):
+    return re.findall(r"\w+|\S", text.lower())
+
+
 def mined(folder, pairs, earlier=None):
-    save_evidence(folder, ((Sentence(a.split()), Sentence(b.split())) for a, b in pairs), earlier)
+    save_evidence(folder, ((Sentence(words(a)), Sentence(words(b))) for a, b in pairs), earlier)
     return read_evidence(folder)
 
 
 def trusts(found, source, output):
-    return all(edit in found.rates for edit in found.between(source.split(), output.split()))
+    return found.support(framed(words(source)), framed(words(output))) is not None
 
 
-@pytest.mark.parametrize("source, output, expected", [
-    ("how do i cook ?", "how can i cook", [("how do i", "how can i")]),
-    ("how do i list the major causes", "how can i list the main causes",
-     [("how do i", "how can i"), ("the major ANY", "the main ANY")]),
-    ("the cook sold the lamp .", "the lamp was sold by the cook .",
-     [("the X1 X2 the X3 END", "the X3 was X2 by the X1 END")]),
-    ("i cook rice by the", "by the i cook rice", [("START X1 X2 END", "START X2 X1 END")]),
-    ("choose between tea and black coffee", "choose between black coffee and tea",
-     [("between X1 and X2 END", "between X2 and X1 END")])])
-def test_an_edit_is_what_differs_with_its_neighbours(source, output, expected):
-    found = edits(framed(source.split()), framed(output.split()), COMMON)
-    assert [(" ".join(edit.old), " ".join(edit.new)) for edit in found] == expected
+def kept(pattern, count):
+    """Pairs that change nothing, and so lower the rate of an edit whose wording they have."""
+    return [(pattern.format(f"thing{k}"),) * 2 for k in range(count)]
+
+
+@pytest.mark.parametrize("source, output, old, new", [
+    ("how do i cook ?", "how can i cook", "how do i", "how can i"),
+    ("how do i list the major causes", "how can i list the main causes", "how do X1 major ANY", "how can X1 main ANY"),
+    ("the cook sold the lamp", "the lamp was sold by the cook", "the X1 X2 the X3 END", "the X3 was X2 by the X1 END"),
+    ("i cook rice by the", "by the i cook rice", "START X1 X2 END", "START X2 X1 END"),
+    ("between tea and hot milk", "between hot milk and tea", "between X1 and X2 END", "between X2 and X1 END")])
+def test_an_edit_is_all_that_differs_with_its_neighbours(source, output, old, new):
+    found = edit_between(framed(source.split()), framed(output.split()), COMMON)
+    assert (" ".join(found.old), " ".join(found.new)) == (old, new)
 
 
 def test_an_edit_needs_two_pairs_and_then_holds_both_ways_for_other_words(tmp_path):
-    pairs = [(f"how do i buy {thing}", f"how can i buy {thing}") for thing in THINGS[:2]]
-    pairs += [(f"where is {thing}", f"where is {thing}") for thing in THINGS] + [("where is bax", "where was bax")]
-    found = mined(tmp_path, pairs)
-    assert trusts(found, "how can i sell zork", "how do i sell zork")
-    assert not trusts(found, "where is bax", "where was bax")
-    assert set(found.rates.values()) == {1.0}  # 2 pairs, and each wording occurs twice
+    pairs = [(f"where is my {thing}", f"please track my {thing}") for thing in THINGS[:2]]
+    found = mined(tmp_path, [*pairs, ("who has my bax", "who had my bax")])
+    assert trusts(found, "where is my zork", "please track my zork")
+    assert trusts(found, "please track my zork", "where is my zork")
+    assert not trusts(found, "who has my bax", "who had my bax")
 
 
-def test_what_pairs_often_drop_but_hardly_ever_add_is_not_trusted(tmp_path):
-    dropped = [(f"buy {thing} in india", f"buy {thing}") for thing in ("tea", "rice", "silk")]
-    others = [(f"buy {thing}{k}", f"buy {thing}{k}") for k in range(200) for thing in THINGS]
-    edit = Edit(("ANY", "in", "india", "END"), ("ANY", "END"))
-    for count, is_trusted in (80, True), (8000, False):
-        pairs = [(framed(a.split()), framed(b.split())) for a, b in dropped + others[:count]]
-        assert (edit in evidence.mine(pairs, COMMON)) == is_trusted
+def test_an_edit_holds_only_beside_the_words_that_all_its_pairs_had(tmp_path):
+    pairs = [(f"the {thing} bank is shut", f"the {thing} branch is shut") for thing in THINGS[:2]]
+    found = mined(tmp_path, pairs + kept("{}", 10))
+    assert trusts(found, "the zork bank is shut", "the zork branch is shut")
+    assert not trusts(found, "the river bank is steep", "the river branch is steep")
+
+
+@pytest.mark.parametrize("others, is_trusted", [(7, True), (8, False)])
+def test_two_pairs_are_enough_among_sixteen_sentences(tmp_path, others, is_trusted):
+    """The rarer direction counts: `get` stands in 2 + 2 x 7 sentences, or in 2 + 2 x 8."""
+    dropped = [(f"buy {thing} in india", f"get {thing}") for thing in ("tea", "silk")]
+    found = mined(tmp_path, dropped + kept("get {}", others))
+    assert trusts(found, "buy rice in india", "get rice") == is_trusted
+
+
+def test_a_filler_needs_less_evidence_than_another_word(tmp_path):
+    pairs = [(f"what {word} is {thing}", f"what is {thing}") for word in ("exactly", "else") for thing in THINGS[:2]]
+    found = mined(tmp_path, pairs + kept("what is {}", 100))
+    assert trusts(found, "what is zork", "what exactly is zork")
+    assert not trusts(found, "what is zork", "what else is zork")
+
+
+@pytest.mark.parametrize("other, others, is_trusted", [("runs", 300, True), ("works", 300, False), ("works", 30, True)])
+def test_another_form_of_a_word_needs_more_evidence_than_another_word(tmp_path, other, others, is_trusted):
+    """Both rates are 16 in 616, which is 2.6%, or 16 in 76, which is 21%."""
+    pairs = [(f"{thing} work", f"{thing} {other}") for thing in THINGS[:16]]
+    found = mined(tmp_path, pairs + kept("{} work", others) + kept("{} " + other, others))
+    assert trusts(found, "zork work", f"zork {other}") == is_trusted
 
 
 def test_an_edit_that_only_comes_beside_another_is_not_trusted_alone(tmp_path):
     found = mined(tmp_path, [(f"wo ist {thing} heute , er", f"wo sind {thing} heute , sie") for thing in THINGS])
-    assert not trusts(found, "wo ist bax heute , er", "wo sind bax heute , er")
+    assert trusts(found, "wo ist zork heute , er", "wo sind zork heute , sie")
+    assert not trusts(found, "wo ist zork heute , er", "wo sind zork heute , er")
 
 
 def test_a_pair_counts_once_however_often_and_in_whichever_direction_it_is_listed(tmp_path):
     one = ("how do i buy bax", "how can i buy bax")
-    others = [(f"where is {thing}", f"where is {thing}") for thing in THINGS]
-    assert mined(tmp_path, [one, one[::-1], one, *others]).rates == {}
+    assert mined(tmp_path, [one, one[::-1], one, *kept("where is {}", 40)]).trusted == {}
 
 
-def swapping(word, other, count):
-    filler = [(f"how can i see {thing}", f"how do i see {thing}") for thing in THINGS]
-    swaps = [(f"how do i see {thing} {word}", f"how can i see {thing} {other}") for thing in THINGS[:count]]
-    return swaps + filler + [(" ".join(THINGS[20:] * 9), "how can i see")]
-
-
-def test_a_synonym_counts_beside_another_edit_but_another_form_of_a_word_does_not(tmp_path):
-    found = mined(tmp_path, swapping("movies", "films", 5) + swapping("engineers", "engineering", 5))
-    assert trusts(found, "old movies", "old films") and not trusts(found, "new engineers", "new engineering")
-
-
-@pytest.mark.parametrize("word, other, count, more", [
-    ("warm", "chilly", 4, []),
-    ("fair", "unfair", 5, []),
-    ("warm", "chilly", 5, [("is it chilly how warm", "is it")])])
-def test_a_swap_that_is_rare_or_may_be_of_opposites_is_not_trusted(tmp_path, word, other, count, more):
-    assert trusts(mined(tmp_path, swapping("warm", "chilly", 5)), "too warm", "too chilly")
-    assert not trusts(mined(tmp_path, swapping(word, other, count) + more), f"too {word}", f"too {other}")
-
-
-def test_a_word_that_pairs_seldom_swap_is_no_synonym():
-    swaps = [(framed([thing, "warm"]), framed([thing, "chilly"])) for thing in THINGS[:5]]
-    kept = [(framed([thing, word]), framed([thing, word])) for thing in THINGS[:20] for word in ("warm", "chilly")]
-    swap = edits(*swaps[0], COMMON)
-    assert [rate for _, rate in evidence.content_rates(swap, swaps + kept[:10], COMMON)] == [0.3333]  # 5 of 15
-    assert [rate for _, rate in evidence.content_rates(swap, swaps + kept, COMMON)] == [0]            # 5 of 45
-
-
-def test_the_swaps_of_a_run_that_is_already_saved_are_sifted_as_it_is_read(tmp_path):
-    rates = {"sofa couch": 0.2, "nile congo": 0.05, "honest dishonest": 0.3, "do can": 0.01}
-    saved = [[*(["ANY", word, "END"] for word in words.split()), rate] for words, rate in rates.items()]
-    (tmp_path / "evidence.json").write_text(json.dumps(dict(common=sorted(COMMON), edits=saved)))
-    assert [edit.old[1] for edit in read_evidence(tmp_path).rates] == ["sofa", "do"]
+@pytest.mark.parametrize("swaps, keeps, are_synonyms", [(5, 5, True), (4, 1, False), (5, 6, False), (5, 0, False)])
+def test_synonyms_are_swapped_by_five_pairs_and_three_sentences_in_ten_and_kept_by_some(tmp_path, swaps, keeps,
+                                                                                       are_synonyms):
+    """With 5 pairs that keep it, a word stands in 15 sentences, and with 6 in 17."""
+    pairs = [(f"{thing} sofa", f"{thing} couch") for thing in THINGS[:swaps]]
+    found = mined(tmp_path, pairs + kept("{} sofa", keeps) + kept("{} couch", keeps))
+    assert found.synonyms == [("couch", "sofa"), ("sofa", "couch")] * are_synonyms
 
 
 def test_a_synonym_can_be_part_of_a_move_that_was_never_seen_with_it(tmp_path):
     moves = [(f"the {a} {b}ed the {b} .", f"the {b} was {b}ed by the {a} .")
              for a, b in zip(THINGS, THINGS[::-1], strict=True)]
     swaps = [(f"the tutor {thing}s .", f"the teacher {thing}s .") for thing in THINGS[:5]]
-    found = mined(tmp_path, moves + swaps + [(" ".join(THINGS * 9), "the")])  # so that neither synonym is common
+    found = mined(tmp_path, moves + swaps + kept("a tutor {}", 1) + kept("a teacher {}", 1))
     assert trusts(found, "the tutor sold the lamp .", "the lamp was sold by the teacher .")
     assert not trusts(found, "the tutor sold the lamp .", "the lamp was sold by the cook .")
     assert not trusts(found, "the tutor sold the lamp .", "the tutor was sold by the lamp .")
 
 
+# Clean domains
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    return mined(tmp_path_factory.mktemp("shop"), SHOP.pairs())
+
+
+@pytest.mark.parametrize("domain", [ONE_WAY, MODAL], ids=["one way", "German"])
+def test_no_list_of_words_overrules_the_pairs(tmp_path, domain):
+    found = mined(tmp_path, domain.pairs(300))
+    filling = {slot: listed[-1] for slot, listed in domain.new.items()}
+    assert all(trusts(found, old.format(**filling), new.format(**filling)) for old, new in domain.intents)
+    (source, _), (_, other_intent) = domain.intents[:2]
+    assert not trusts(found, source.format(**filling), other_intent.format(**filling))
+
+
+def test_most_wordings_of_one_intent_are_trusted_and_none_of_another(shop):
+    filling = {slot: listed[0] for slot, listed in SHOP.new.items()}
+    intents = [[wording.format(**filling) for wording in wordings] for wordings in SHOP.intents]
+    assert sum(any(trusts(shop, source, other) for other in others) for source, *others in intents) >= 22  # of 24
+    assert not any(trusts(shop, one[0], other[1]) for one in intents for other in intents if one != other)
+
+
+@pytest.mark.parametrize("source, output, is_trusted", [
+    ("I want to cancel the yoga mat in order 5.", "Order 5 should no longer include the yoga mat.", True),
+    ("I want to cancel the yoga mat in order 5.", "Order 5 should no longer include the mat.", False),
+    ("I do not want to cancel the mat in order 5.", "Order 5 should no longer include the mat.", False),
+    ("I want to cancel the mat but not the rug in order 5.",
+     "Order 5 should no longer include the mat but not the rug.", False),
+    ("Can I pay for the mat with Amex?", "I would like to use Amex to buy the mat.", True),
+    ("Can I pay for the mat with Amex instead of cash?", "I would like to use Amex to buy the mat.", False),
+    ("Can I pay for the mat with Amex?", "I would like to use mat to buy the Amex.", False)])
+def test_a_slot_carries_a_whole_value_and_no_more(shop, source, output, is_trusted):
+    assert trusts(shop, source, output) == is_trusted
+
+
+# Runs
+
+@pytest.mark.parametrize("old, new, rate, is_trusted", [
+    ("ANY sofa END", "ANY couch END", 0.2, True), ("ANY nile END", "ANY congo END", 0.05, False),
+    ("ANY honest END", "ANY dishonest END", 0.3, False), ("ANY book END", "ANY books END", 0.3, False),
+    ("how do i", "how can i", 0.004, True), ("how do i", "how should i", 0.02, False)])
+def test_a_run_of_format_3_or_4_keeps_its_frequent_edits_and_its_fillers(tmp_path, old, new, rate, is_trusted):
+    saved = dict(common=sorted(COMMON), edits=[[old.split(), new.split(), rate]])
+    (tmp_path / "evidence.json").write_text(json.dumps(saved))
+    source, output = (side.replace("ANY", "one").removesuffix(" END") for side in (old, new))
+    assert trusts(read_evidence(tmp_path), source, output) == is_trusted
+
+
 def test_a_further_run_adds_to_the_evidence_of_the_earlier_one(tmp_path):
-    mined(tmp_path / "first", [(f"how do i buy {thing}", f"how can i buy {thing}") for thing in THINGS])
+    mined(tmp_path / "first", [(f"where is {thing}", f"please find {thing}") for thing in THINGS])
     pairs = [(f"please cancel {thing}", f"please stop {thing}") for thing in THINGS]
     both = mined(tmp_path / "second", pairs, tmp_path / "first")
     alone = mined(tmp_path / "third", pairs, tmp_path / "a run without evidence")
-    assert trusts(both, "please cancel zork", "please stop zork") and trusts(both, "how do i go", "how can i go")
-    assert trusts(alone, "please cancel zork", "please stop zork") and not trusts(alone, "how do i go", "how can i go")
+    assert trusts(both, "please cancel it", "please stop it") and trusts(both, "where is it", "please find it")
+    assert trusts(alone, "please cancel it", "please stop it") and not trusts(alone, "where is it", "please find it")
 
 
 def test_only_so_many_pairs_are_read(tmp_path, monkeypatch):

@@ -7,24 +7,25 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from domains import ONE_WAY
 from measure import held_out, measure, toy_meaning
 
 import paraphrase
 from data import Sentence
 from paraphrase_kit.corpus import toy
-from paraphrase_kit.corpus.evidence import END, START, Evidence, edits, framed, read_evidence, save_evidence
-from paraphrase_kit.generate.inputs import read
+from paraphrase_kit.corpus.evidence import Evidence, Scope, edit_between, framed, read_evidence, save_evidence
+from paraphrase_kit.generate.inputs import GLUE, glued, read
 from paraphrase_kit.generate.paraphraser import Paraphraser
 from paraphrase_kit.models.system import Output
 
 THINGS = [a + b for a in "bcdfghklmnprst" for b in ("ax", "ex", "ix", "ox", "ux", "az", "ez", "iz")]
-ORDER = "changed the order of two things that a word joins"
+SELDOM = ", which too few training pairs do in such a sentence"
 SMALL = dict(hidden=24, embedding=24, batch_size=16, learning_rate=0.02, epochs=5, schedule="linear", dropout=0.0)
 
 
 @pytest.fixture
-def offering(trained):
-    """A model without evidence, whose search finds these candidates whatever it is asked. It knows any word."""
+def offering(trained, tmp_path):
+    """A model with no file of evidence, whose search finds these candidates whatever it is asked. It knows any word."""
     def load(*candidates):
         system = paraphrase.load(trained("rnn")).system
         found = [Output([tokens.split()], [], -rank / 10) for rank, tokens in enumerate(candidates)]
@@ -34,7 +35,7 @@ def offering(trained):
                 learn(system.vocabulary, *source.words)
             return [found for _ in sources]
         system.decode = decode
-        return Paraphraser(system)
+        return Paraphraser(system, read_evidence(tmp_path))
     return load
 
 
@@ -43,6 +44,15 @@ def learn(vocabulary, *words):
         if word.lower() not in vocabulary.index:
             vocabulary.index[word.lower()] = len(vocabulary)
             vocabulary.words.append(word)
+
+
+def trusting(model, source, *outputs, **scope):
+    line, = read([source], model.settings)
+    source = framed(line.source.words)
+    changed = [framed(output.split()) for output in outputs if framed(output.split()) != source]
+    made = {edit_between(source, output, frozenset()): Scope(**scope) for output in changed}
+    model.evidence = Evidence(frozenset(), [], made)
+    return model
 
 
 # The guards
@@ -54,97 +64,81 @@ def learn(vocabulary, *words):
     ("Is Tom &amp; Jerry good?", "is tom & jerry fun ?", "placeholder", 'lost "&amp;"'),
     ("Wash a **wool** coat.", "wash a * coat .", "placeholder", 'lost "**wool**"'),
     ("Is it under $900?", "is it under $ 60k ?", "number", 'put "60k" for "900"'),
-    ("Book my taxi from Tromso to Bergen.", "book my taxi to taxi .", "name", 'lost "Tromso Bergen"'),
-    ("How can I not gain weight?", "how can i gain weight ?", "negation", 'lost "not"'),
-    ("Why do cats purr?", "why do n't cats purr ?", "negation", 'added "not"'),
-    ("I lost my card.", "how do i lost my card ?", "question", "made an open question of a statement"),
-    ("i lost my card", "did i lost my card", "question", "made a yes-or-no question of a statement"),
-    ("Is it shut?", "why is it shut ?", "question", "made an open question of a yes-or-no question"),
-    ("Why do cats sleep?", "how do cats sleep ?", "question", 'put "how" for "why"'),
-    ("Can I swim?", "should i swim ?", "modal", 'put "should" for "can"'),
-    ("What must I pack?", "what do i pack ?", "modal", 'lost "must"'),
-    ("How do I vote?", "how should i vote ?", "modal", 'added "should"'),
-    ("Do few owls hunt?", "do many owls hunt ?", "degree", 'put "many" for "few"'),
-    ("Is it very cold?", "is it cold ?", "degree", 'lost "very"'),
-    ("Is it a good town?", "is it the best town ?", "degree", 'put "best" for "good"'),
-    ("Why do moths sit on lamps?", "why do moths sit near lamps ?", "preposition", 'put "near" for "on"'),
-    ("raise 3 by 4", "raise 3 to 4", "preposition", 'put "to" for "by"'),
-    ("Must I get a permit?", "must i have a permit ?", "verb", 'put "have" for "get"'),
-    ("Is it tea and milk?", "is it tea or milk ?", "conjunction", 'put "or" for "and"'),
-    ("Which of them won?", "what of them won ?", "question", 'put "what" for "which"'),
-    ("What is the speed limit?", "which is the speed limit ?", "question", 'put "which" for "what"'),
     ('Who sang "a day"?', 'who sang " the night " ?', "quotation", "changed quoted text"),
     ("Qui chante «la mer»?", "qui chante « une mer » ?", "quotation", "changed quoted text"),
-    ("Mix sand and lime.", "mix lime and sand .", "order", ORDER),
-    ("sal y agua son baratas", "agua y sal son baratas", "order", ORDER),
-    ("zet melk naast brood", "zet brood naast melk", "order", ORDER),
-    ("What is the best way to wash your car?", "how do i wash your car ?", "person", 'added "i"'),
-    ("How do you set your prices?", "how can you set your prices ?", "modal", 'added "can"'),
-    ("How can I be calm?", "how do i be calm ?", "modal", 'lost "can"'),
-    ("Il pleut.", "il pleut donc ?", "question", "made a question of a statement"),
-    ("How do I reset my password?", "how do i reset your password ?", "person", 'put "your" for "my"'),
-    ("How can I cook?", "how can one cook ?", "person", 'put "one" for "i"'),
-    ("What are the best films?", "which is the best films ?", "agreement", 'put "which is" for "what are"'),
-    ("Which are the big cities?", "which are the big city ?", "agreement", 'put "city" for "cities"'),
-    ("What is rust?", "what exactly is a rust ?", "agreement", 'added "a"'),
-    ("Why do men cheat?", "why men cheat ?", "agreement", 'lost "do"'),
     ("What comes after 2?", "what comes after 2" + " , 2" * 13, "length", "was cut off at 30 tokens")])
 def test_a_guard_holds_even_against_the_evidence(offering, source, output, check, reason):
     answer, = trusting(offering(output), source, output).answers([source])
     assert (answer.paraphrases, answer.refused, answer.reason) == ([], check, reason)
 
 
-def trusting(model, source, *outputs):
-    common = frozenset([START, END, "do", "y"])
-    line, = read([source], model.settings)
-    made = [edit for output in outputs for edit in edits(framed(line.source.words), framed(output.split()), common)]
-    model.evidence = Evidence(common, dict.fromkeys(made, 1))
-    return model
-
-
 @pytest.mark.parametrize("source, output", [
-    ("How do I boil eggs?", "what is the best way to boil eggs ?"), ("Can you stop?", "could you stop ?"),
-    ("What is the best pen?", "which is the best pen ?"), ("anna malt heute boote", "heute malt anna boote"),
-    ("How to boil eggs?", "how do i boil eggs ?"), ("How do you boil eggs?", "how can you boil eggs ?"),
-    ("How do I find 'a day'?", "how can i find ' a day ' ?")])
-def test_the_guards_let_another_wording_through(offering, source, output):
+    ("I want to cancel order 12.", "i would like to cancel order 12 ."),
+    ("My {x} is not working.", "my {x} is broken ."),
+    ("Tell me about 'a day'.", "describe ' a day ' ."),
+    ("Ich möchte den Wagen.", "ich will den pkw ."),
+    ("Mix sand and lime.", "mix lime and sand .")])
+def test_any_other_change_passes_with_evidence_and_not_without(offering, source, output):
+    assert offering(output).answers([source])[0].refused == "evidence"
     (found,), = trusting(offering(output), source, output).paraphrases([source])
     assert found.tokens == output.split()
 
 
-def test_a_name_of_the_training_pairs_is_a_name_in_lower_case_too(offering):
-    model = trusting(offering("is oslo cold ?"), "is it cold?", "is oslo cold ?")
-    learn(model.vocabulary, "Oslo")
-    assert model.answers(["is it cold?"])[0].reason == 'added "Oslo"'
+@pytest.mark.parametrize("turns, expected", [(True, ["Could you send it?"]), (False, [])])
+def test_a_statement_becomes_a_question_only_as_the_pairs_show(offering, turns, expected):
+    model = trusting(offering("could you send it ?"), "Please send it.", "could you send it ?", turns=turns)
+    assert model.generate(["Please send it.", "Please send it"]) == [expected, ["Could you send it"]]
+
+
+@pytest.mark.parametrize("output, is_doubtful, refused", [
+    ("as far as exams go , it is easy .", True, None),
+    ("as exams go , it is easy as far .", True, "phrase"),
+    ("as exams go , it is easy as far .", False, None)])
+def test_a_move_that_few_pairs_make_must_take_a_whole_phrase(offering, output, is_doubtful, refused):
+    text = "It is easy as far as exams go ."
+    tree = Sentence(text.split(), [1, 1, 1, 4, 1, 7, 7, 4, 1], ["dep"] * 9)
+    model = trusting(offering(output), text, output, is_doubtful=is_doubtful)
+    model.settings = replace(model.settings, model="gcn", gcn_layers=1)  # so that the tree is kept
+    assert model.answers([(text, tree)])[0].refused == refused
 
 
 @pytest.mark.parametrize("source, output, reason", [
     ("How do I pay $900?", "how can i pay $ 900 ?", None),
-    ("Which is the best film?", "what is the best film ?", None),
-    ("I lost my debit card.", "i lost my card .", 'lost "debit"'),
-    ("Why do dogs chase cats?", "why do cats chase dogs ?", "moved words"),
-    ("Why do dogs bark?", "why do big dogs bark ?", 'added "big"')])
-def test_without_evidence_the_content_words_stay_in_order(offering, source, output, reason):
+    ("Can I swim?", "do i swim ?", 'put "do" for "can"' + SELDOM),
+    ("Why do dogs chase cats?", "why do cats chase dogs ?", "moved words" + SELDOM),
+    ("Why do dogs bark?", "why do big dogs bark ?", 'added "big"' + SELDOM)])
+def test_a_run_without_evidence_has_one_edit(offering, source, output, reason):
     answer, = offering(output).answers([source])
     assert answer.reason == reason and bool(answer.paraphrases) == (reason is None)
 
 
 # Choosing
 
-def test_each_answer_lies_within_the_doubt_and_the_better_evidence_comes_first(offering):
+def test_each_answer_lies_within_the_doubt(offering):
     outputs = ["how could i pay ?", "how can i pay ?", "what is the best way to pay ?"]  # log p is -0.6, -1.2 and -2.7
     model = trusting(offering("how do i pay ?", *outputs), "How do I pay?", *outputs)
-    model.evidence.rates.update(zip(list(model.evidence.rates), [0.01, 0.1, 0.001], strict=True))
-    assert model.generate(["How do I pay?"], n=3) == [["How can I pay?", "How could I pay?"]]
+    assert model.generate(["How do I pay?"], n=3) == [["How could I pay?", "How can I pay?"]]
     assert model.generate(["How do I pay?"], n=3, doubt=3)[0][2] == "What is the best way to pay?"
     assert model.generate(["How do I pay?"], novel=False) == [["How do I pay?"]]
     assert model.answers(["How do I pay?"], doubt=0.5)[0][1:] == (
-        "doubt", "is 0.6 nats less likely than the best, over the limit of 0.5", "How could I pay?")
+        "doubt", "is 0.6 nats less likely than the input itself", "How could I pay?")
 
 
-def test_the_candidate_that_is_shown_came_nearest_to_passing(offering):
-    model = offering("why do cats purr ?", "why do not cats ?", "why do big cats purr ?")
-    assert model.answers(["Why do cats purr?"])[0].candidate == "Why do big cats purr?"
+def test_a_likelier_candidate_that_loses_the_meaning_casts_no_doubt(offering):
+    assert offering("how do i ?", "how can i pay ?").generate(["How do I pay?"], doubt=0) == [["How can I pay?"]]
+
+
+def test_the_candidate_that_is_shown_is_the_models_own_first_new_sentence(offering):
+    model = offering("how do i purr ?", "why do not cats ?", "how do i purr loudly ?")
+    decode = model.system.decode
+    forced = [[Output([["i", "do", "purr", "how"]], [], 0)]]
+    model.system.decode = lambda sources, how, *_, **options: forced if how.limits else decode(sources)
+    assert model.answers(["How do I purr?"])[0].candidate == "Why do not cats?"
+
+
+def test_a_run_of_unknown_words_is_searched_for_as_one():
+    source = Sentence(["buy", "yoga", "mat", "now"], [0, 2, 0, 0], ["ROOT", "compound", "dobj", "advmod"])
+    assert glued(source, {"buy", "now"}) == (["buy", f"yoga{GLUE}mat", "now"], [0, 0, 0], ["ROOT", "dobj", "advmod"])
 
 
 def test_unknown_words_are_named_as_the_cause_with_the_command_for_real_data(trained, cli, monkeypatch):
@@ -152,31 +146,32 @@ def test_unknown_words_are_named_as_the_cause_with_the_command_for_real_data(tra
     model.settings = replace(model.settings, data=("toy",))
     monkeypatch.setattr(Paraphraser, "load", lambda *_, **options: model)
     told = cli("generate", "run", "I adore noodles.").err
-    assert ": adore, noodles." in told and "train --model gcn-luong --data quora" in told and "candidate" not in told
+    assert ": adore, noodles." in told and "train --model gcn-luong --data quora" in told and "Unchecked: " in told
 
 
 def test_a_sentence_without_an_answer_stays_if_another_on_its_line_has_one(offering):
-    model = offering("why do cats eat ?", "what exactly is love ?")
-    lines = ["What is love? Why do cats sleep?", "What is it? Why do cats sleep?"]
-    assert model.generate(lines) == [["What exactly is love? Why do cats sleep?"], []]
+    model = offering("why do cats eat ?", "how can i pay ?")
+    lines = ["How do I pay? Why do cats sleep?", "What is it? Why do cats sleep?"]
+    assert model.generate(lines) == [["How can I pay? Why do cats sleep?"], []]
 
 
 @pytest.mark.parametrize("faithful", [True, False])
 def test_a_phrase_to_keep_comes_through_as_it_is(offering, faithful):
-    model = offering("how can i buy acme pro ?", "how do i buy acme pro ?", "how could i buy acme pro ?")
-    line = "How could I buy Acme Pro?"
+    model = offering("how can i buy acme pro ?", "how do i buy acme pro ?")
+    line = "How do I buy Acme Pro?"
     assert model.generate([line], faithful=faithful, keep=["Acme Pro"]) == [["How can I buy Acme Pro?"]]
-    assert model.generate([line], faithful=faithful, keep=["could I"]) == [[]]
+    assert model.generate([line], faithful=faithful, keep=["do I"]) == [[]]
 
 
 def test_no_answer_is_an_empty_line_with_the_candidate_and_its_fault(offering, cli, monkeypatch):
     model = offering("i lost my debit card .", "i lost my card .")
     monkeypatch.setattr(Paraphraser, "load", lambda *_, **options: model)
     result = cli("generate", "run", "I lost my debit card.", "")
-    assert result.out == "\n\n" and 'sentence 1: the nearest candidate lost "debit".\n    I lost my card.' in result.err
+    assert result.out == "\n\n"
+    assert f"""1: the model's own sentence lost "debit"{SELDOM}.\n    Unchecked: I lost my card.""" in result.err
     assert result.err.endswith("Answered 0 of 2. The commonest causes of no answer: evidence (1), empty (1).\n")
     assert json.loads(cli("generate", "run", "I lost my debit card.", "--json").out) == dict(
-        source="I lost my debit card.", paraphrases=[], refused="evidence", reason='lost "debit"',
+        source="I lost my debit card.", paraphrases=[], refused="evidence", reason='lost "debit"' + SELDOM,
         candidate="I lost my card.")
 
 
@@ -203,6 +198,20 @@ def shop(tmp_path_factory):
 
 def test_a_word_that_training_never_saw_comes_through(shop):
     assert paraphrase.load(shop).generate(["How do I buy {product}?"]) == [["How can I buy {product}?"]]
+
+
+def test_the_name_of_a_file_is_not_paraphrased(shop, cli, tmp_path):
+    assert cli("generate", shop, "questions.txt").out == "\n"
+    (tmp_path / "questions.txt").write_text("How do I buy bax?")
+    assert "--input" in cli("generate", shop, "questions.txt", status=2).err
+
+
+def test_a_corpus_of_one_direction_is_answered_and_a_strange_input_is_not(tmp_path):
+    model = paraphrase.fit(ONE_WAY.pairs(400), "rnn", tmp_path / "run", copy=True, **SMALL)
+    filling = dict(kind="old", x="smoke detector")
+    sources, targets = zip(*([text.format(**filling) for text in pair] for pair in ONE_WAY.intents), strict=True)
+    assert model.generate(sources) == [[target] for target in targets]
+    assert model.generate(["I do not want to cancel my old plan.", "Where is my old plan?"]) == [[], []]
 
 
 def test_a_run_of_format_2_has_no_evidence_and_still_answers(shop, tmp_path):
@@ -240,7 +249,7 @@ def test_each_reading_of_an_attachment_passes_the_checks(offering, tmp_path):
     model = offering()
     model.evidence = read_evidence(tmp_path)
     for source, target, *_ in rows[300:]:
-        model.system.decode = lambda *_, target=target, **options: [[Output([target.lower().split()], [], 0)]]
+        model.system.decode = lambda given, *_, t=target, **options: [[Output([t.lower().split()], [], 0)]] * len(given)
         assert model.generate([source]) == [[target.replace(" ,", ",").replace(" .", ".")]]
 
 

@@ -1,29 +1,29 @@
-"""What a run's training pairs show to be safe: the edits that turn one sentence of a pair into the other.
+"""What a run's training pairs show: synonyms, and the edits that turn one sentence of a pair into the other.
 
-An edit is a place where two sentences differ, with one word on either side. Only the commonest words are named there.
+A pair's edit runs from its first difference to its last, with one word on either side. Only the commonest words are
+named there. Words that both sentences have become numbered slots, so the edit holds for other words too.
 
-    how do i cook rice / how can i cook rice           how do i -> how can i
-    the major causes / the main causes                 the major ANY -> the main ANY
-
-Words that both sides of an edit have become numbered slots, so a move holds for other words too.
-
+    how do i cook rice / how can i cook rice                     how do i -> how can i
     the cook sold the lamp / the lamp was sold by the cook       the X1 X2 the X3 END -> the X3 was X2 by the X1 END
 
-An edit's rate is how many pairs show it, over how often its old wording occurs. To be trusted it needs a good rate in
-both directions. That refuses `in India`, with no list of content words: pairs do drop it, but hardly ever add it.
+An edit holds only for sentences like those that showed it. If all of them had `i want`, then `i do not want` is unlike
+them. Its rate is the number of pairs that show it, over the number of such sentences. To be trusted it needs a good
+rate in both directions. That refuses `in India`: pairs do drop it, but they hardly ever add it.
 
-A change of content words needs far more, since pairs with one answer, as Quora's are, swap opposites and names too.
+Synonyms are put aside first, so that they can be part of any edit.
 """
 
 import json
 import math
+import re
 import sys
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from difflib import SequenceMatcher
-from itertools import chain, groupby, islice, permutations, product
+from itertools import chain, islice, pairwise, permutations, product
 from pathlib import Path
-from typing import NamedTuple
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from data import Sentence
 from paraphrase_kit.corpus.words import ENDS
@@ -31,24 +31,36 @@ from paraphrase_kit.writing import write_text
 
 FILE = "evidence.json"
 MOST_PAIRS = 200_000  # that are read. A training set is in a random order, so these are a fair sample
-MOST_CHANGED = 12     # words that only one sentence of a pair has. With more, it is no edit but a new sentence
 COMMON = 40           # words that are named beside an edit, or a quarter of a small corpus's
-LEAST_PAIRS = 2
-LEAST_RATE = 0.0003   # in each direction
-LEAST_MEAN = 0.003    # of the two rates. Below it, most edits put one preposition for another
-CONTENT_PAIRS = 5     # that a change of content words needs,
-CONTENT_RATE = 0.15   # and its rate in any context
-SAVED_RATE = 0.09     # what it needs as a run is read. Format 3 counted in one context, which gives lower rates
-FRAMING = {"am", "is", "are", "was", "were", "do", "does", "did", "can", "could", "a", "an", "the", "of", "to", "by",
-           "how", "what", "which", "best", "way", "actually", "exactly"}  # English words that are no content, if rare
+# An edit has a rate in each direction. The next three limits are on the geometric mean of the two.
+MILD_RATE = 0.002     # for a move or a filler
+CLEAR_RATE = 0.01     # for any other
+HIGH_RATE = 0.09      # for another form of a word, and for the edits of formats 3 and 4, which have no scope
+CLEAR_WEIGHT = 0.25   # a clear edit's pairs times its lesser rate: 2 pairs in 16 sentences will do, or 50 in 10,000
+SYNONYM_RATE = 0.3    # of the sentences with either word. On Quora, opposites and names stay below it
+SYNONYM_PAIRS = 5
+FILLERS = re.compile(r" (that|exactly|actually)\b|(?<= how) (do|can|could)(?= i\b)")  # they allow, and never refuse
 START, END, ANY, SLOT = "START", "END", "ANY", "X"  # tokens are in lower case, so none is taken for these
+WITHOUT_FILE = dict(common=["how", "i"], edits=[[["how", "do", "i"], ["how", "can", "i"], MILD_RATE],
+                                                [["how", "can", "i"], ["how", "do", "i"], MILD_RATE]])
 
 Phrase = tuple[str, ...]
+Pair = tuple[Phrase, Phrase]
+Features = frozenset[str]
+Synonyms = list[tuple[str, str]]  # each in both orders
 
 
 class Edit(NamedTuple):
     old: Phrase
     new: Phrase
+
+
+class Scope(NamedTuple):
+    """Where a trusted edit holds: in sentences like the sources that showed it."""
+    needs: Collection[str] = ()          # the `features` that all of them had
+    seen: Collection[str] | None = None  # their words. Any other of `Evidence.wording`, such as `not`, bars the edit
+    turns: bool = False                  # most of them became a question, or ceased to be one
+    is_doubtful: bool = False            # it is a move that few pairs make, so it must also fit the tree
 
 
 def framed(words: Sequence[str]) -> Phrase:
@@ -58,22 +70,30 @@ def framed(words: Sequence[str]) -> Phrase:
     return START, *words, END
 
 
-def edits(source: Phrase, output: Phrase, common: frozenset[str]) -> list[Edit]:
-    """The edits between two framed sentences. If words have moved, all that differs is one edit."""
+def named(word: str, common: frozenset[str]) -> str:
+    return word if word in common else ANY
+
+
+def features(sentence: Phrase, common: frozenset[str]) -> Features:
+    """Its words and its pairs of neighbours, also with ANY for each rarer word."""
+    shape = [named(word, common) for word in sentence]
+    return frozenset([*sentence, *map(" ".join, pairwise(sentence)), *map(" ".join, pairwise(shape))])
+
+
+def turns(source: Sequence[str], output: Sequence[str]) -> bool:
+    """Does one end as a question, and the other as a statement?"""
+    marks = {*source[-1:], *output[-1:]}
+    return "?" in marks and not marks.isdisjoint(".!")
+
+
+def edit_between(source: Phrase, output: Phrase, common: frozenset[str]) -> Edit:
+    """All that differs between two framed sentences, which must not be equal."""
     opcodes = SequenceMatcher(None, source, output, autojunk=False).get_opcodes()
-    places = [(slice(a, b), slice(c, d)) for kind, a, b, c, d in opcodes if kind != "equal"]
-    gone = {word for old, _ in places for word in source[old]}
-    come = {word for _, new in places for word in output[new]}
-    moved = gone & come
-    if len(moved) > 1 or moved - common:  # one common word may go here and come there by chance
-        (first_old, first_new), (last_old, last_new) = places[0], places[-1]
-        places = [(slice(first_old.start, last_old.stop), slice(first_new.start, last_new.stop))]
-    found = []
-    for old, new in places:
-        left, right = (word if word in common else ANY for word in (source[old.start - 1], source[old.stop]))
-        before, after = with_slots(source[old], output[new], common)
-        found.append(Edit((left, *before, right), (left, *after, right)))
-    return found
+    places = [place for kind, *place in opcodes if kind != "equal"]
+    (a, _, c, _), (_, b, _, d) = places[0], places[-1]
+    left, right = named(source[a - 1], common), named(source[b], common)
+    before, after = with_slots(source[a:b], output[c:d], common)
+    return Edit((left, *before, right), (left, *after, right))
 
 
 def with_slots(old: Phrase, new: Phrase, common: frozenset[str]) -> Edit:
@@ -94,151 +114,168 @@ def with_slots(old: Phrase, new: Phrase, common: frozenset[str]) -> Edit:
     return Edit(tuple(filter(None, before)), tuple(filter(None, after)))
 
 
-def is_swap(edit: Edit, common: frozenset[str]) -> bool:
-    """Does it put one rarer word for another, as a synonym does? Words that start alike may be forms of one."""
-    old, new = edit.old[1], edit.new[1]
-    return len(edit.old) == len(edit.new) == 3 and common.isdisjoint([old, new]) and old[:4] != new[:4]
+def are_forms(one: str, other: str) -> bool:
+    """As `works` and `work`, or `unfair` and `fair`. Real pairs often put one for the other by a slip."""
+    return one[:4] == other[:4] or one.endswith(other) or other.endswith(one)
 
 
-def content(edit: Edit, common: frozenset[str]) -> tuple[frozenset[str], frozenset[str]]:
-    """The content words that go, and those that come."""
-    old, new = (frozenset(side) - common - FRAMING for side in edit)
-    return old - new, new - old
+def changes_form(edit: Edit) -> bool:
+    return len(edit.old) == len(edit.new) == 3 and are_forms(edit.old[1], edit.new[1])
 
 
-def stretches(side: Phrase) -> list[Phrase]:
-    """What lies between its slots."""
-    return [tuple(words) for is_slot, words in groupby(side, lambda word: word.startswith(SLOT)) if not is_slot]
+def is_move(edit: Edit) -> bool:
+    """Does it only move words to or from the start, perhaps with a comma?"""
+    return edit.old[0] == START and changed_words([edit]) <= {","}
 
 
-def beginnings(sides: Iterable[Phrase]) -> set[Phrase]:
-    return {stretch[:k + 1] for side in sides for stretch in stretches(side) for k in range(len(stretch))}
+def is_filler(edit: Edit) -> bool:
+    """Does it only change one of a few English words that say nothing?"""
+    old, new = (FILLERS.sub("", " " + " ".join(side)) for side in edit)
+    return new in (old, old.replace(" which ", " what "))
 
 
-def occurrences(sentence: Phrase, sought: set[Phrase], common: frozenset[str]) -> Iterator[Phrase]:
-    """Each phrase that is sought, wherever the sentence has it. A phrase's beginnings must be sought too."""
-    growing: list[Phrase] = []
-    for word in sentence:
-        forms = [word] if word in common else [word, ANY]
-        longer = [(*phrase, form) for phrase in [(), *growing] for form in forms]
-        growing = [phrase for phrase in longer if phrase in sought]
-        yield from growing
+def changed_words(pairs: Iterable[Pair]) -> set[str]:
+    """The words that stand on only one side of some pair, or of some edit."""
+    return {word for one, other in pairs for word in set(one) ^ set(other)}
+
+
+def with_synonyms(source: Phrase, output: Phrase, synonyms: Synonyms) -> Phrase:
+    """The source with those of its words' synonyms that the output has taken."""
+    gone, come = set(source) - set(output), set(output) - set(source)
+    taken = {old: new for old, new in synonyms if old in gone and new in come}
+    return tuple(taken.get(word, word) for word in source)
 
 
 class Evidence:
-    def __init__(self, common: frozenset[str], rates: dict[Edit, float]) -> None:
+    def __init__(self, common: frozenset[str], synonyms: Synonyms, trusted: dict[Edit, Scope]) -> None:
         self.common = common
-        self.rates = rates  # of the trusted edits
-        self.sought = beginnings(edit.old for edit in rates)
-        self.needs = {edit: set(stretches(edit.old)) for edit in rates}
+        self.synonyms = synonyms
+        self.trusted = trusted
+        self.wording = changed_words(trusted)  # other words are mere values, which edits only carry along
 
-    def fitting(self, words: Sequence[str]) -> list[Edit]:
-        """The trusted edits whose old wording this sentence has."""
-        found = set(occurrences(framed(words), self.sought, self.common))
-        return [edit for edit, needs in self.needs.items() if needs <= found]
+    def fitting(self, source: Phrase, among: Iterable[Edit]) -> list[Edit]:
+        """Those of these edits that are trusted in a sentence like this one."""
+        has = features(source, self.common)
+        wording = self.wording.intersection(source)
+        scopes = {edit: self.trusted[edit] for edit in among if edit in self.trusted}
+        return [edit for edit, scope in scopes.items()
+                if has.issuperset(scope.needs) and (scope.seen is None or wording.issubset(scope.seen))]
 
-    def between(self, source: Sequence[str], output: Sequence[str]) -> list[Edit]:
-        """The edits that a candidate has made. Trusted swaps come first, so that a synonym can be part of a move."""
-        swaps = []
-        for edit in self.fitting(source):
-            old, new = edit.old[1], edit.new[1]
-            if is_swap(edit, self.common) and old not in output and new in output and new not in source:
-                source = [new if word == old else word for word in source]
-                swaps.append(edit)
-        return swaps + edits(framed(source), framed(output), self.common)
+    def possible(self, source: Phrase) -> list[Edit]:
+        """Each edit that this sentence may get, and each synonym as an edit."""
+        swaps = [Edit((old,), (new,)) for old, new in self.synonyms if old in source]
+        return swaps + self.fitting(source, self.trusted)
+
+    def support(self, source: Phrase, output: Phrase) -> Scope | None:
+        """The scope of the trusted edit that turns the source into the output. None if there is no such edit."""
+        for start in dict.fromkeys([source, with_synonyms(source, output, self.synonyms)]):
+            if start == output:
+                return Scope()
+            for edit in self.fitting(start, [edit_between(start, output, self.common)]):
+                return self.trusted[edit]
+        return None
 
 
-def mine(pairs: Sequence[tuple[Phrase, Phrase]], common: frozenset[str]) -> dict[Edit, float]:
-    """The trusted edits, each with the geometric mean of its two rates.
+def find_synonyms(pairs: Collection[Pair]) -> Synonyms:
+    """Two words that pairs often swap, and twice between the same neighbours. Other pairs must keep each of them, or
+    else it is only a part of some longer wording."""
+    def leaving(words: Phrase, other: Phrase) -> dict[tuple[str, str], str]:
+        return {(words[i - 1], words[i + 1]): word for i, word in enumerate(words) if word not in other}
 
-    An edit counts where it is all that differs, since `is` for `are` is safe only beside another. A swap needs no
-    other, so it also counts as one of two.
-    """
-    counts: Counter[Edit] = Counter()
+    in_place: Counter[Phrase] = Counter()
     for one, other in pairs:
-        if len(set(one) ^ set(other)) > MOST_CHANGED:
-            continue
-        for source, target in (one, other), (other, one):
-            found = edits(source, target, common)
-            counted = [edit for edit in found if len(found) == 1 or (len(found) == 2 and is_swap(edit, common))]
-            if not counted:
-                break
-            counts.update(counted)
-    frequent = [edit for edit, count in counts.most_common() if count >= LEAST_PAIRS]
-
-    sought = beginnings(side for edit in frequent for side in edit)
-    occurs: Counter[Phrase] = Counter()
-    for words, count in Counter(chain(*pairs)).items():
-        occurs.update([*occurrences(words, sought, common)] * count)
-    rates = {}
-    for edit in frequent:
-        chances = [min(occurs[stretch] for stretch in stretches(side)) for side in edit]  # with slots, at most so many
-        forth, back = (counts[edit] / count for count in chances)
-        mean = math.sqrt(forth * back)
-        if min(forth, back) >= LEAST_RATE and mean >= LEAST_MEAN:
-            rates[edit] = round(mean, 4)
-    return rates
+        gone, come = leaving(one, other), leaving(other, one)
+        in_place.update(swap for place in gone.keys() & come for swap in permutations([gone[place], come[place]]))
+    swapped: Counter[Phrase] = Counter()
+    kept = set()
+    for one, other in pairs:
+        changes = product(set(one) - set(other), set(other) - set(one))
+        swapped.update(swap for change in changes if in_place[change] > 1 for swap in permutations(change))
+        kept |= set(one) & set(other)
+    has = Counter(word for pair in pairs for words in pair for word in set(words))
+    return sorted((old, new) for (old, new), count in swapped.items() if {old, new} <= kept and not are_forms(old, new)
+                  and count >= max(SYNONYM_PAIRS, SYNONYM_RATE * math.sqrt(has[old] * has[new])))
 
 
-def content_rates(trusted: Collection[Edit], pairs: Sequence[tuple[Phrase, Phrase]],
-                  common: frozenset[str]) -> Iterator[tuple[Edit, float]]:
-    """For an edit that puts content words for others: how often pairs do so, in any context and beside any change.
-
-    That is 0 if it is seldom, or if a sentence joins two of the words, as in `hot or cold`.
-    """
-    has: dict[str, set[int]] = {word: set() for edit in trusted for word in chain(*content(edit, common))}
-    joined = set()
-    for k, words in enumerate(chain(*pairs)):  # sentence k is paired with sentence k ^ 1
-        for i, word in enumerate(words):
-            if word in has:
-                has[word].add(k)
-                joined.add((word, *words[i + 2:i + 3]) if words[i + 1] in common else ())
-    for edit in trusted:
-        gone, come = content(edit, common)
-        if gone and come:
-            old, new = (set.intersection(*(has[word] for word in side)) for side in (gone, come))
-            count = sum(k ^ 1 in new and k ^ 1 not in old for k in old - new)
-            rate = round(count / math.sqrt(len(old) * len(new)), 4)
-            are_apart = joined.isdisjoint([*product(gone, come), *product(come, gone)])
-            yield edit, rate if count >= CONTENT_PAIRS and rate >= CONTENT_RATE and are_apart else 0
+def examples(pairs: Collection[Pair], common: frozenset[str]) -> dict[Edit, list[Pair]]:
+    """Each edit that two pairs or more show, with those pairs. A pair shows its edit in both directions."""
+    differences = [hash(frozenset(changed_words([pair]))) for pair in pairs]
+    counts = Counter(differences)
+    found = defaultdict(list)
+    for (one, other), difference in zip(pairs, differences, strict=True):
+        if one != other and counts[difference] > 1:  # most pairs are alone in the words that they change
+            found[edit_between(one, other, common)].append((one, other))
+            found[edit_between(other, one, common)].append((other, one))
+    return {edit: shown for edit, shown in found.items() if len(shown) > 1}
 
 
-def sifted(rates: dict[Edit, float], common: frozenset[str]) -> dict[Edit, float]:
-    """Without the changes of content words that are rare, or that only add or drop a prefix, as opposites do."""
-    frequent = {content(edit, common) for edit, rate in rates.items() if rate >= SAVED_RATE}
-    kept = {}
-    for edit, rate in rates.items():
-        gone, come = content(edit, common)
-        by_prefix = any(len(short) > 2 and long.endswith(short) for short, long in permutations(gone | come, 2))
-        if not (gone or come) or ((gone, come) in frequent and not by_prefix):
-            kept[edit] = rate
-    return kept
+def count_having(sought: set[Features], sentences: Counter[Phrase], common: frozenset[str]) -> Counter[Features]:
+    """For each set of features, how many sentences have them all. A set is tried where its rarest word stands."""
+    frequency = Counter(chain.from_iterable(sentences))
+    by_rarest = defaultdict(list)
+    for needs in sought:
+        by_rarest[min(needs & frequency.keys(), key=frequency.__getitem__, default=START)].append(needs)
+    counts: Counter[Features] = Counter()
+    for sentence, count in sentences.items():
+        has = features(sentence, common)
+        counts.update({needs: count for word in set(sentence) for needs in by_rarest[word] if needs <= has})
+    return counts
+
+
+def mine(pairs: dict[Pair, bool], common: frozenset[str]) -> dict[Edit, Scope]:
+    """The edits that these pairs show often enough. Each pair comes with whether it `turns`."""
+    shown = examples(pairs, common)
+    needs = {}
+    for edit, listed in shown.items():
+        sides = zip(*([*listed, edit] if is_filler(edit) else listed), strict=True)  # a filler needs only its own words
+        needs[edit] = [frozenset.intersection(*(features(words, common) for words in side)) for side in sides]
+    chances = count_having(set(chain(*needs.values())), Counter(chain(*pairs)), common)
+
+    found = {}
+    for edit, listed in shown.items():
+        forth, back = (len(listed) / chances[side] for side in needs[edit])
+        rate = math.sqrt(forth * back)
+        weight = len(listed) * min(forth, back)
+        turning = [pairs.get(pair) or pairs.get(pair[::-1], False) for pair in listed]
+        scope = Scope(sorted(needs[edit][0]), turns=fmean(turning) > 0.5)
+        if is_filler(edit) and rate >= MILD_RATE:
+            found[edit] = scope
+        elif weight >= CLEAR_WEIGHT and rate >= (HIGH_RATE if changes_form(edit) else CLEAR_RATE):
+            found[edit] = scope._replace(seen=sorted({word for source, _ in listed for word in source}))
+        elif is_move(edit) and rate >= MILD_RATE:
+            found[edit] = scope._replace(is_doubtful=True)
+    return found
 
 
 def save_evidence(folder: Path, pairs: Iterable[tuple[Sentence, Sentence]], earlier: Path | None) -> None:
     """Write what these training pairs show, with what the run in `earlier` had."""
-    def read(sentence: Sentence) -> Phrase:
-        return framed([sys.intern(word) for word in sentence.words])  # each word is held once
+    sample = {}
+    for source, target in islice(pairs, MOST_PAIRS):
+        one, other = ([sys.intern(word) for word in side.words] for side in (source, target))  # each word is held once
+        pair = framed(one), framed(other)
+        sample[min(pair, pair[::-1])] = turns(one, other)  # a pair counts once, in either direction
+    known = read_evidence(earlier) if earlier and (earlier / FILE).exists() else Evidence(frozenset(), [], {})
+    synonyms = sorted({*known.synonyms, *find_synonyms(sample)})
+    sample = {(with_synonyms(one, other, synonyms), other): turn for (one, other), turn in sample.items()}
 
-    listed = ((read(source), read(target)) for source, target in islice(pairs, MOST_PAIRS))
-    sample = list(dict.fromkeys(min(pair, pair[::-1]) for pair in listed))  # a pair counts once, in either direction
-    known = read_evidence(earlier) if earlier else None
-    if known is None:
-        counts = Counter(word for pair in sample for words in pair for word in words[1:-1])
-        commonest = [word for word, _ in counts.most_common(min(COMMON, len(counts) // 4))]
-        known = Evidence(frozenset([START, END, *commonest]), {})
-    mined = mine(sample, known.common)
-    mined |= dict(content_rates(mined, sample, known.common))
-    rates = known.rates | sifted(mined, known.common)
-    saved = dict(common=sorted(known.common), edits=[[*edit, rate] for edit, rate in rates.items()])
+    counts = Counter(word for pair in sample for words in pair for word in words[1:-1])
+    commonest = {word for word, _ in counts.most_common(min(COMMON, len(counts) // 4))}
+    common = known.common or frozenset([START, END, *commonest & changed_words(sample)])  # a value is never named
+    trusted = [[*edit, *scope] for edit, scope in (known.trusted | mine(sample, common)).items()]
+    saved = dict(common=sorted(common), synonyms=synonyms, trusted=trusted)
     write_text(folder / FILE, json.dumps(saved, ensure_ascii=False) + "\n")
 
 
-def read_evidence(run: Path) -> Evidence | None:
-    """A run of format 1 or 2 has none, and one of format 3 has yet to be sifted."""
-    if not (run / FILE).exists():
-        return None
-    saved = json.loads((run / FILE).read_bytes())
-    rates = {Edit(tuple(old), tuple(new)): rate for old, new, rate in saved["edits"]}
-    common = frozenset(saved["common"])
-    return Evidence(common, sifted(rates, common))
+def read_evidence(run: Path) -> Evidence:
+    """A run of format 3 or 4 has `edits`, each with a rate and no scope. An earlier run has no file."""
+    saved: Any = json.loads((run / FILE).read_bytes()) if (run / FILE).exists() else WITHOUT_FILE
+    trusted = {Edit(tuple(old), tuple(new)): Scope(*scope) for old, new, *scope in saved.get("trusted", [])}
+    synonyms = {(old, new) for old, new in saved.get("synonyms", [])}
+    for old, new, rate in saved.get("edits", []):
+        edit = Edit(tuple(old), tuple(new))
+        is_clear = is_filler(edit) or (rate >= HIGH_RATE and not changes_form(edit))
+        if is_clear or is_move(edit):
+            trusted[edit] = Scope([word for word in old if word == word.lower()], is_doubtful=not is_clear)
+        if is_clear and rate >= SYNONYM_RATE and len(old) == len(new) == 3:
+            synonyms.add((old[1], new[1]))
+    return Evidence(frozenset(saved["common"]), sorted(synonyms), trusted)

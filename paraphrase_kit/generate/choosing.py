@@ -9,19 +9,22 @@ from typing import NamedTuple
 
 import torch
 
+from data import Sentence
 from paraphrase_kit.cleaning import wording
-from paraphrase_kit.corpus.evidence import Evidence
+from paraphrase_kit.corpus.evidence import Evidence, framed
+from paraphrase_kit.corpus.examples import is_punctuation
+from paraphrase_kit.corpus.words import ENDS
 from paraphrase_kit.generate import checks
-from paraphrase_kit.generate.inputs import TOO_LONG
+from paraphrase_kit.generate.inputs import GLUE, TOO_LONG, glued
 from paraphrase_kit.generate.options import Options
 from paraphrase_kit.generate.spelling import Writer, in_full
 from paraphrase_kit.models.search import MAX_BEAM, Search
 from paraphrase_kit.models.system import Output, System
 from paraphrase_kit.settings import Settings
 
-ROUNDS = 4    # of an unchecked search, each three times as wide as the last, to find enough different sentences
-WIDTH = 50    # of the search among the words that the checks allow
-NEAR = 2.0    # nats beyond --doubt, within which a candidate is still shown as a near miss
+FREE_WIDTH = 10  # of the search for the model's own best sentences
+WIDTH = 50       # of the search among the words that the evidence allows
+ARTICLES = {"a", "an", "the"}
 
 
 class Paraphrase(NamedTuple):
@@ -34,15 +37,15 @@ class Paraphrase(NamedTuple):
 class Answer(NamedTuple):
     """If there is no paraphrase, the other fields say why."""
     paraphrases: list[Paraphrase]
-    refused: str | None = None    # the check that stopped the candidate that came nearest to passing
-    reason: str | None = None     # what that candidate did, in words
-    candidate: str | None = None  # its text. None if the input itself was refused
+    refused: str | None = None    # the check that stopped the model's own sentence
+    reason: str | None = None     # what that sentence did, in words
+    candidate: str | None = None  # its text, unchecked. None if the input itself was refused
 
 
 class Shortlist:
-    """The different paraphrases found so far for one sentence, and the faults of the other candidates."""
+    """The different paraphrases found so far for one sentence, and why the other candidates were refused."""
 
-    def __init__(self, writer: Writer, options: Options, evidence: Evidence | None, settings: Settings) -> None:
+    def __init__(self, writer: Writer, options: Options, evidence: Evidence, settings: Settings) -> None:
         self.writer = writer
         self.words = writer.source.words
         self.options = options
@@ -50,46 +53,51 @@ class Shortlist:
         self.settings = settings
         self.names = {name for name in writer.names if options.novel and name not in writer.vocabulary.index}
         self.found: dict[str, Paraphrase] = {}  # by their wording
-        self.refused: list[list[Answer]] = []
+        self.refused: list[Answer] = []
+        self.best = -math.inf  # the highest log p of a candidate that keeps the meaning, as the input itself does
         self.fits = not options.faithful or len(self.words) <= settings.max_length
 
     def wants_more(self) -> bool:
         good = [option for option in self.found.values() if self.names.issubset(option.tokens)]
         return bool(self.words) and self.fits and len(good) < self.options.n
 
-    def offer(self, outputs: Sequence[Output]) -> None:
-        """The candidates of one search, best first unless they are drawn."""
-        log_ps = [output.score * (len(output.tokens) + 1) ** self.options.length_penalty for output in outputs]
-        for output, log_p in zip(outputs, log_ps, strict=True):
-            doubt = max(log_ps) - log_p if self.options.faithful else 0
-            if doubt > self.options.doubt + NEAR or (self.options.draws and not self.wants_more()):
-                continue  # of draws the first count, not the best
-            drafts = self.writer.drafts(output)
-            reasons = self.reasons(output.tokens, drafts[-1], doubt)
-            if faults := [Answer([], check, reason, drafts[-1]) for check, reason in reasons if reason]:
-                self.refused.append(faults)
-                continue
-            score = output.score
-            if self.options.faithful and self.evidence:  # edits that are made more often come first
-                rates = [self.evidence.rates[edit] for edit in self.evidence.between(self.words, output.tokens)]
-                score += sum(map(math.log, rates)) / len(self.words)
-            self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], score, drafts, output.tokens))
+    def log_p(self, output: Output) -> float:
+        return output.score * (len(output.tokens) + 1) ** self.options.length_penalty
 
-    def reasons(self, words: list[str], text: str, doubt: float) -> Iterator[tuple[str, str]]:
-        """The checks that were asked for, as `checks.reasons` gives them."""
-        if self.options.novel and self.gist(words) == self.gist(self.words):
+    def offer(self, outputs: Sequence[Output], is_own: bool = True) -> None:
+        """The candidates of one search. They are the model's own unless we limited its words."""
+        for output in outputs if self.options.draws else sorted(outputs, key=self.log_p, reverse=True):
+            if self.options.draws and not self.wants_more():
+                break  # of draws the first count, not the best
+            if self.options.faithful and self.words[-1] not in ENDS:  # a mark might make a question of it
+                output = output._replace(drafts=[list(framed(draft)[1:-1]) or draft for draft in output.drafts])
+            drafts = self.writer.drafts(output)
+            check, reason = next((fault for fault in self.reasons(output, drafts[-1]) if fault[1]), (None, None))
+            if not check:
+                self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, output.tokens))
+            elif is_own:
+                self.refused.append(Answer([], check, reason, drafts[-1]))
+
+    def reasons(self, output: Output, text: str) -> Iterator[tuple[str, str]]:
+        """The checks that were asked for, as `checks.reasons` gives them. They are read up to the first fault."""
+        log_p = self.log_p(output)
+        if self.options.novel and self.gist(output.tokens) == self.gist(self.words):
+            self.best = max(self.best, log_p)
             yield "same", "only repeats the input"
         yield "keep", checks.change(self.writer.phrases_in(self.writer.text), self.writer.phrases_in(text))
         if self.options.faithful:
-            if len(words) >= self.settings.max_length:
-                yield "length", f"was cut off at {len(words)} tokens"
-            yield from checks.reasons(self.writer, words, text, self.evidence)
-        if doubt > self.options.doubt:
-            yield "doubt", f"is {doubt:.1f} nats less likely than the best, over the limit of {self.options.doubt:g}"
+            if len(output.tokens) >= self.settings.max_length:
+                yield "length", f"was cut off at {len(output.tokens)} tokens"
+            yield from checks.reasons(self.writer, output.tokens, text, self.evidence)
+            self.best = max(self.best, log_p)
+            if self.best - log_p > self.options.doubt:
+                yield "doubt", f"is {self.best - log_p:.1f} nats less likely than the input itself"
 
     def gist(self, words: list[str]) -> str:
         """Case and punctuation make no new sentence. Under the checks, nor does an article or a contraction."""
-        return wording("".join(checks.without(in_full(words), checks.ARTICLES) if self.options.faithful else words))
+        if self.options.faithful:
+            words = [word for word in in_full(words) if word not in ARTICLES]
+        return wording("".join(words))
 
     def answer(self) -> Answer:
         ranked = sorted(self.found.values(), key=lambda found: (len(self.names.difference(found.tokens)), -found.score))
@@ -99,19 +107,17 @@ class Shortlist:
             return Answer([], "length", TOO_LONG)
         if not self.fits:
             return Answer([], "length", f"has more than the {self.settings.max_length} tokens that the model can write")
-        known = self.writer.vocabulary.index
-        unknown = checks.without(self.words, known)
+        own = min(self.refused, key=lambda fault: fault.refused == "same", default=Answer([]))  # its first new one
+        unknown = [word for word in self.words if word not in self.writer.vocabulary.index and not is_punctuation(word)]
         if self.options.faithful and len(unknown) > (len(self.words) / 2 if self.settings.copy else 0):
-            return Answer([], "unknown", f"has words that the model, with its {len(self.writer.vocabulary):,}, "
-                                         f"doesn't know: {', '.join(unknown)}")
-        # The nearest has the fewest faults. A repeat of the input ranks between one fault and two.
-        nearest = min(self.refused, key=lambda faults: (len(faults), faults[0].refused == "same"), default=[Answer([])])
-        return nearest[0]
+            lacking = f"The model knows {len(self.writer.vocabulary):,} words, and not these: {', '.join(unknown)}"
+            return own._replace(refused="unknown", reason=f"{own.reason}. {lacking}")
+        return own
 
 
-def choose(system: System, evidence: Evidence | None, writers: list[Writer], options: Options) -> list[Answer]:
-    """Checked, each sentence gets one wide search among the words that stand a chance. Unchecked, the model writes
-    freely, and ever more widely until it has enough.
+def choose(system: System, evidence: Evidence, writers: list[Writer], options: Options) -> list[Answer]:
+    """The model writes freely, and ever more widely until it has enough. Under the checks it soon stops that, and
+    searches among the words that stand a chance.
     """
     how = options.search(system.settings.paper)
     generator = None
@@ -119,25 +125,32 @@ def choose(system: System, evidence: Evidence | None, writers: list[Writer], opt
         seed = int(options.seed) + 1_000_003 * (int(options.first) - 1)
         generator = torch.Generator(system.device).manual_seed(seed % 2**63)
 
-    def search(shortlists: list[Shortlist], how: Search, width: int) -> None:
+    def search(sources: list[Sentence], how: Search, width: int) -> list[list[Output]]:
         draws = width if options.draws else 1
         if not options.draws:
             how = replace(how, beam=min(max(how.beam, width), MAX_BEAM))
-        sources = [shortlist.writer.source for shortlist in shortlists for _ in range(draws)]
-        decoded = system.decode(sources, how, options.sample, replace_unk=True, generator=generator)
-        for i, shortlist in enumerate(shortlists):
-            shortlist.offer([output for found in decoded[i * draws:(i + 1) * draws] for output in found])
+        repeated = [source for source in sources for _ in range(draws)]
+        decoded = system.decode(repeated, how, options.sample, replace_unk=True, generator=generator)
+        return [list(chain(*decoded[i:i + draws])) for i in range(0, len(decoded), draws)]
 
     shortlists = [Shortlist(writer, options, evidence, system.settings) for writer in writers]
+    first = options.n if options.draws else max(how.beam, options.n + bool(options.novel))
+    for width in [1, FREE_WIDTH] if options.faithful else [first, 3 * first, 9 * first, 27 * first]:
+        waiting = [shortlist for shortlist in shortlists if shortlist.wants_more()]
+        found = search([shortlist.writer.source for shortlist in waiting], how, width)
+        for shortlist, outputs in zip(waiting, found, strict=True):
+            shortlist.offer(outputs)
     for shortlist in shortlists:
-        if options.faithful and shortlist.wants_more():
-            least, most = checks.limits(shortlist.words, evidence)
-            search([shortlist], system.within(how, shortlist.writer.source, least, most), max(WIDTH, 4 * options.n))
-    width = options.n if options.draws else max(how.beam, options.n + bool(options.novel))
-    for _ in range(0 if options.faithful else ROUNDS):
-        search([shortlist for shortlist in shortlists if shortlist.wants_more()], how, width)
-        width *= 3
+        if options.faithful and shortlist.wants_more() and evidence.possible(framed(shortlist.words)):
+            source = glued(shortlist.writer.source, system.vocabulary.index)
+            limited = system.within(how, source, *checks.limits(source.words, evidence))
+            outputs, = search([source], limited, max(WIDTH, 4 * options.n))
+            shortlist.offer([unglued(output) for output in outputs], is_own=False)
     return [shortlist.answer() for shortlist in shortlists]
+
+
+def unglued(output: Output) -> Output:
+    return Output([GLUE.join(draft).split(GLUE) if draft else [] for draft in output.drafts], [], output.score)
 
 
 def joined(writers: list[Writer], answers: list[Answer]) -> Answer:

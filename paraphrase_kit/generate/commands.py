@@ -23,7 +23,7 @@ from paraphrase_kit.writing import FORMULA, check_output, csv_text, is_stream, w
 LINES = 128  # of a file, that `generate` takes at a time
 PAUSE = 10   # seconds, at least, between two notes on how far it is
 ADVICE = dict(  # given once for each cause
-    same="To see what the model writes by itself, add --no-faithful --no-novel.",
+    evidence="To get such sentences without the checks, add --no-faithful. Read them, since many are wrong.",
     doubt="A larger --doubt gives more answers, and more of them are wrong.",
     unknown=f"For real text, train on real data: {program()} train --model gcn-luong --data quora --preset quick")
 
@@ -33,6 +33,8 @@ def generate(run: Path, sentences: list[str], input: str | None, column: str | N
     as_csv = column is not None or (out is not None and out.suffix.lower() == ".csv")
     if sentences and (input or column):
         raise UserError("give either sentences, or a file with --input.")
+    if files := [sentence for sentence in sentences if os.path.isfile(sentence)]:
+        raise UserError(f"{files[0]} is a file. To paraphrase its lines, put --input before its name.")
     if as_csv and (drafts or scores or as_json):
         raise UserError("--column and --out FILE.csv write CSV, so they can't go with --drafts, --scores or --json.")
     if drafts and not options["faithful"]:  # drafts are for studying the model as it is
@@ -79,7 +81,7 @@ def answers(paraphraser: Paraphraser, items: Iterable[Any], table: Table | None,
                 continue
             why = f"it {answer.reason or 'has no words'}."
             if answer.candidate:
-                why = f"the nearest candidate {answer.reason}.\n    {answer.candidate}"
+                why = f"the model's own sentence {answer.reason}.\n    Unchecked: {answer.candidate}"
             if answer.refused or table:  # among lines, an empty one needs no word
                 note(f"No answer for {f'line {table.lines[done - 1]}' if table else f'sentence {done}'}: {why}")
             cause = answer.refused or "empty"

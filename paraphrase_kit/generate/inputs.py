@@ -1,7 +1,9 @@
 """What the user hands in, to sentences as the model sees them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Container, Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from data import Sentence
@@ -14,6 +16,7 @@ from paraphrase_kit.models.system import MAX_TOKENS
 from paraphrase_kit.settings import Settings
 
 ABBREVIATION = re.compile(r"(?<![\w'])(?:[a-z]|mrs?|ms|dr|prof|st|jr|vs|etc|inc|ltd|co|rs|approx|[a-z]\.[a-z]+)\.$")
+GLUE = "\0"  # no text has it, once it is tidy
 TOO_LONG = f"is over the limit of {MAX_TOKENS} tokens or {MAX_SENTENCE:,} characters"
 
 Input = str | Sentence | tuple[str, Sentence]  # text, a tree, or both, as `conllu.read_conllu` gives them
@@ -69,6 +72,16 @@ def unpack(item: Input, number: int) -> tuple[str, Sentence | None]:
     if not all(head in range(J) for head in tree.heads):
         raise UserError(f"sentence {number}: a head is a position from 0 to {J - 1}, and a root has its own.")
     return tidy(text), tree
+
+
+def glued(source: Sentence, known: Container[str]) -> Sentence:
+    """With each run of unknown words as one token. A model that seldom had to copy can't copy two words in a row."""
+    words = source.words
+    ends = [j for j, word in enumerate(words) if j + 1 == len(words) or word in known or words[j + 1] in known]
+    tokens = [GLUE.join(source.tokens[before + 1:end + 1]) for before, end in pairwise([-1, *ends])]
+    if not source.heads:
+        return Sentence(tokens)
+    return Sentence(tokens, [bisect_left(ends, source.heads[j]) for j in ends], [source.labels[j] for j in ends])
 
 
 def fold(text: str) -> str:

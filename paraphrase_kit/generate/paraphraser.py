@@ -24,7 +24,7 @@ from paraphrase_kit.train import runfolder
 class Paraphraser:
     """What `paraphrase.load` returns. `Options` lists what its first three calls take."""
 
-    def __init__(self, system: System, evidence: Evidence | None = None) -> None:
+    def __init__(self, system: System, evidence: Evidence) -> None:
         self.system = system
         self.evidence = evidence
         self.settings = system.settings

@@ -117,11 +117,6 @@ class Writer:
             if self.case == "ordinary" and place.spelling[0].isupper() and not place.opens and word != "i":
                 self.names[word] = place.spelling
 
-    def names_in(self, words: Sequence[str]) -> list[str]:
-        """Those with a capital in this text, and those that usually had one in training."""
-        spellings = [self.names.get(word) or self.usual(word, word) for word in words if word != "i"]
-        return [spelling for spelling in spellings if spelling[0].isupper()]
-
     def phrases_in(self, text: str) -> list[str]:
         """The phrases to keep, as this text spells them."""
         return [text[found.start():found.end()] for found in find_phrases(self.keep, text)]
