@@ -67,10 +67,17 @@ def test_two_pairs_are_enough_among_sixteen_sentences(tmp_path, others, is_trust
 
 
 def test_a_filler_needs_less_evidence_than_another_word(tmp_path):
-    pairs = [(f"what {word} is {thing}", f"what is {thing}") for word in ("exactly", "else") for thing in THINGS[:2]]
-    found = mined(tmp_path, pairs + kept("what is {}", 100))
-    assert trusts(found, "what is zork", "what exactly is zork")
-    assert not trusts(found, "what is zork", "what else is zork")
+    pairs = [(f"i hear {word} {thing}", f"i hear {thing}") for word in ("that", "no") for thing in THINGS[:2]]
+    found = mined(tmp_path, pairs + kept("i hear {}", 100))
+    assert trusts(found, "i hear zork", "i hear that zork") and not trusts(found, "i hear zork", "i hear no zork")
+
+
+@pytest.mark.parametrize("others, is_clear", [(0, True), (100, False)])
+def test_which_stands_for_what_in_a_question_about_the_best_or_where_the_pairs_clearly_show_it(tmp_path, others,
+                                                                                              is_clear):
+    found = mined(tmp_path, [(f"what {thing}", f"which {thing}") for thing in THINGS[:2]] + kept("what {}", others))
+    assert trusts(found, "which zork", "what zork") and trusts(found, "what zork is best", "which zork is best")
+    assert trusts(found, "what zork", "which zork") == is_clear
 
 
 @pytest.mark.parametrize("other, others, is_trusted", [("runs", 300, True), ("works", 300, False), ("works", 30, True)])

@@ -93,10 +93,12 @@ def test_a_statement_becomes_a_question_only_as_the_pairs_show(offering, turns, 
 @pytest.mark.parametrize("output, is_doubtful, refused", [
     ("as far as exams go , it is easy .", True, None),
     ("as exams go , it is easy as far .", True, "phrase"),
+    ("is easy as far as exams go , it .", True, "phrase"),
     ("as exams go , it is easy as far .", False, None)])
-def test_a_move_that_few_pairs_make_must_take_a_whole_phrase(offering, output, is_doubtful, refused):
+def test_a_move_that_few_pairs_make_must_take_a_whole_adverbial(offering, output, is_doubtful, refused):
     text = "It is easy as far as exams go ."
-    tree = Sentence(text.split(), [1, 1, 1, 4, 1, 7, 7, 4, 1], ["dep"] * 9)
+    labels = ["nsubj", "ROOT", "acomp", "advmod", "advmod", "mark", "nsubj", "advcl", "punct"]
+    tree = Sentence(text.split(), [1, 1, 1, 4, 1, 7, 7, 4, 1], labels)
     model = trusting(offering(output), text, output, is_doubtful=is_doubtful)
     model.settings = replace(model.settings, model="gcn", gcn_layers=1)  # so that the tree is kept
     assert model.answers([(text, tree)])[0].refused == refused

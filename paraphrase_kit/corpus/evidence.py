@@ -34,12 +34,12 @@ MOST_PAIRS = 200_000  # that are read. A training set is in a random order, so t
 COMMON = 40           # words that are named beside an edit, or a quarter of a small corpus's
 # An edit has a rate in each direction. The next three limits are on the geometric mean of the two.
 MILD_RATE = 0.002     # for a move or a filler
-CLEAR_RATE = 0.01     # for any other
+CLEAR_RATE = 0.02     # for any other
 HIGH_RATE = 0.09      # for another form of a word, and for the edits of formats 3 and 4, which have no scope
 CLEAR_WEIGHT = 0.25   # a clear edit's pairs times its lesser rate: 2 pairs in 16 sentences will do, or 50 in 10,000
 SYNONYM_RATE = 0.3    # of the sentences with either word. On Quora, opposites and names stay below it
 SYNONYM_PAIRS = 5
-FILLERS = re.compile(r" (that|exactly|actually)\b|(?<= how) (do|can|could)(?= i\b)")  # they allow, and never refuse
+FILLERS = re.compile(r" that\b|(?<= how) (do|can|could)(?= (i|you)\b)")  # English words. They allow, and never refuse
 START, END, ANY, SLOT = "START", "END", "ANY", "X"  # tokens are in lower case, so none is taken for these
 WITHOUT_FILE = dict(common=["how", "i"], edits=[[["how", "do", "i"], ["how", "can", "i"], MILD_RATE],
                                                 [["how", "can", "i"], ["how", "do", "i"], MILD_RATE]])
@@ -130,8 +130,15 @@ def is_move(edit: Edit) -> bool:
 
 def is_filler(edit: Edit) -> bool:
     """Does it only change one of a few English words that say nothing?"""
-    old, new = (FILLERS.sub("", " " + " ".join(side)) for side in edit)
-    return new in (old, old.replace(" which ", " what "))
+    old, new = (FILLERS.sub("", " " + " ".join(side).replace("which", "what")) for side in edit)
+    return old == new
+
+
+def weakly(edit: Edit, scope: Scope) -> Scope:
+    """The narrower scope of a move or a filler that few pairs make. `which` asks for a choice, as of the best."""
+    if "which" in edit.new and "which" not in edit.old:
+        return scope._replace(needs=[*scope.needs, "best"])
+    return scope._replace(is_doubtful=is_move(edit))
 
 
 def changed_words(pairs: Iterable[Pair]) -> set[str]:
@@ -238,12 +245,11 @@ def mine(pairs: dict[Pair, bool], common: frozenset[str]) -> dict[Edit, Scope]:
         weight = len(listed) * min(forth, back)
         turning = [pairs.get(pair) or pairs.get(pair[::-1], False) for pair in listed]
         scope = Scope(sorted(needs[edit][0]), turns=fmean(turning) > 0.5)
-        if is_filler(edit) and rate >= MILD_RATE:
-            found[edit] = scope
-        elif weight >= CLEAR_WEIGHT and rate >= (HIGH_RATE if changes_form(edit) else CLEAR_RATE):
-            found[edit] = scope._replace(seen=sorted({word for source, _ in listed for word in source}))
-        elif is_move(edit) and rate >= MILD_RATE:
-            found[edit] = scope._replace(is_doubtful=True)
+        if weight >= CLEAR_WEIGHT and rate >= (HIGH_RATE if changes_form(edit) else CLEAR_RATE):
+            seen = sorted({word for source, _ in listed for word in source})
+            found[edit] = scope if is_filler(edit) else scope._replace(seen=seen)
+        elif rate >= MILD_RATE and (is_move(edit) or is_filler(edit)):
+            found[edit] = weakly(edit, scope)
     return found
 
 
@@ -273,9 +279,11 @@ def read_evidence(run: Path) -> Evidence:
     synonyms = {(old, new) for old, new in saved.get("synonyms", [])}
     for old, new, rate in saved.get("edits", []):
         edit = Edit(tuple(old), tuple(new))
-        is_clear = is_filler(edit) or (rate >= HIGH_RATE and not changes_form(edit))
-        if is_clear or is_move(edit):
-            trusted[edit] = Scope([word for word in old if word == word.lower()], is_doubtful=not is_clear)
-        if is_clear and rate >= SYNONYM_RATE and len(old) == len(new) == 3:
-            synonyms.add((old[1], new[1]))
+        scope = Scope([word for word in old if word == word.lower()])
+        if rate >= HIGH_RATE and not changes_form(edit):
+            trusted[edit] = scope
+            if rate >= SYNONYM_RATE and len(old) == len(new) == 3:
+                synonyms.add((old[1], new[1]))
+        elif is_move(edit) or is_filler(edit):
+            trusted[edit] = weakly(edit, scope)
     return Evidence(frozenset(saved["common"]), sorted(synonyms), trusted)

@@ -13,6 +13,7 @@ from paraphrase_kit.generate.spelling import Writer
 
 QUOTED = re.compile(r""""[^"]*"|“[^”]*”|„[^“”]*[“”]|«[^»]*»|»[^«]*«|「[^」]*」|(?<!\w)['\u2018].*?['\u2019](?!\w)""")
 NUMBER = re.compile(r"\S*\d\S*")
+CORE = re.compile("subj|obj|comp|attr|aux|agent")  # in the labels of the arcs that a verb needs
 
 Words = Sequence[str]  # tokens in lower case
 
@@ -29,16 +30,16 @@ def reasons(writer: Writer, output: Words, text: str, evidence: Evidence) -> Ite
         done = change(source, output) or "moved words"
         yield "evidence", f"{done}, which too few training pairs do in such a sentence"
     elif scope.is_doubtful and cuts_a_phrase(writer.source, output):
-        yield "phrase", "moved a part of a phrase"
+        yield "phrase", "moved words that belong with their neighbours"
 
 
 def cuts_a_phrase(source: Sentence, output: Words) -> bool:
-    """A move may cut only one arc of the source's tree, if it has one, and that must be an arc from the root."""
+    """A move may cut one arc of the source's tree, if it has one: from the root to a phrase that the verb can spare."""
     kept = set(pairwise(output))
     gaps = [j + 0.5 for j, neighbours in enumerate(pairwise(source.words)) if neighbours not in kept]
-    cut = [head for j, head in enumerate(source.heads)
+    cut = [(j, head) for j, head in enumerate(source.heads)
            if not is_punctuation(source.tokens[j]) and any(min(j, head) < gap < max(j, head) for gap in gaps)]
-    return len(cut) > 1 or any(source.heads[head] != head for head in cut)
+    return len(cut) > 1 or any(source.heads[head] != head or CORE.search(source.labels[j]) for j, head in cut)
 
 
 def change(before: Words, after: Words) -> str:
