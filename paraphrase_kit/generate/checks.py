@@ -27,7 +27,8 @@ def reasons(writer: Writer, output: Words, text: str, evidence: Evidence) -> Ite
     yield "number", change(NUMBER.findall(" ".join(source)), NUMBER.findall(" ".join(output)))
     scope = evidence.support(framed(source), framed(output))
     if not scope or (turns(source, output) and not scope.turns):
-        done = change(source, output) or "moved words"
+        each_once = [list(dict.fromkeys(words)) for words in (source, output)]
+        done = change(*each_once) or change(source, output) or "moved words"
         yield "evidence", f"{done}, which too few training pairs do in such a sentence"
     elif scope.is_doubtful and cuts_a_phrase(writer.source, output):
         yield "phrase", "moved words that belong with their neighbours"
