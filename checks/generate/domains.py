@@ -3,7 +3,7 @@
     python checks/generate/domains.py travel 1500 > travel.tsv
 
 The wordings on one line mean the same. A slot's values before the `|` are in the pairs, and those after it are not.
-The checks were tuned on `shop`, and `travel` was only measured.
+The checks were tuned on `shop`, and never on `travel`.
 """
 
 import random
