@@ -84,8 +84,8 @@ def generate_flags(p: Parser) -> None:
            "--sample or --temperature]", action=argparse.BooleanOptionalAction)
     p.flag("--novel", "leave out paraphrases that only repeat the input [likewise]",
            action=argparse.BooleanOptionalAction)
-    p.flag("--doubt", "how far a checked answer's log p may lie below the best candidate's. More gives more answers, "
-           "and more wrong ones", type=float, default=2.0, metavar="NATS")
+    p.flag("--doubt", "how far a checked answer's log p may lie below that of the input or of a better answer. More "
+           "admits less likely wordings", type=float, default=2.0, metavar="NATS")
     p.several("--keep", "a phrase that must come through as it is", metavar="TEXT")
     p.switch("--sample", "draw z (paper B's models) or the words (paper A's) at random")
     p.flag("--temperature", "draw the words, more boldly above 1", type=float, metavar="T")

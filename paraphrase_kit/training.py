@@ -1,5 +1,6 @@
 """Train a run and score it. This is the command `train`, and `fit` and `reproduce` do the same."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,11 @@ def train(out: Path | None, resume: bool, device: str, checkpoint_seconds: float
         return
     say(reports.evaluation(saved.read_scores(run)))
 
+    sources = [pair.source for pair in runfolder.read_held_out(run, "test")]
+    harmless = [f'"{source}"' for source in sources if re.fullmatch(r"\w[\w ,.?'-]*", source)]  # in any shell
+    example = harmless[0] if harmless else f"--input {quoted(run / 'test.src')}"
     if settings.given_trees:
         example = f"--input {quoted(run / 'test.conllu')}"
-    elif settings.synthetic:
-        example = '"The teacher bought the piano after lunch."'
-    else:
-        example = '"How can I learn to cook?"'
     note(f"\nTry it: {program()} generate {quoted(run)} {example}")
     if settings.synthetic:
         note("This corpus is synthetic, so its scores say nothing about the papers. For real data, use --data FILE "

@@ -9,7 +9,6 @@ from helpers import CPU, tiny
 
 import metrics
 from data import BOS, EOS, UNK
-from paraphrase_kit.models import fast
 from paraphrase_kit.models.search import Search, search
 from paraphrase_kit.settings import MODELS
 from test_all import LONG, WHY
@@ -71,9 +70,3 @@ def test_a_draw_that_cannot_keep_its_limits_ends():
     _, step = bigram_model(0)
     how = Search(temperature=1, no_repeat=1, limits=((4, 2, 2),))
     assert search(step, [torch.ones(1, 1)], 1, CPU, 9, how)[0][0].words == [4]
-
-
-@pytest.mark.parametrize("k", [1, 5])
-def test_the_blockwise_top_k_is_top_k(k):
-    x = torch.randn(200, 1000)
-    torch.testing.assert_close(fast.top_k(x, k), tuple(x.topk(k)))

@@ -409,3 +409,13 @@ def test_test_pairs_that_are_also_development_pairs_are_counted_beside_the_score
                        "--out", "run").out
     assert said in cli("compare", "run").out
     assert "development pairs" not in cli("evaluate", trained("rnn")).out + cli("evaluate", "run", "--on", "dev").out
+
+
+def test_the_command_to_try_has_a_held_out_sentence_that_no_shell_would_run(cli, tmp_path):
+    pairs = toy.pairs(60)
+    lines = [f"{a}\t{b}\n" if i % 2 else f"$(touch x) {a}\t{b}\n" for i, (a, b) in enumerate(pairs)]
+    (tmp_path / "own.tsv").write_text("".join(lines))
+    log = cli("train", "--model", "rnn", "--data", "own.tsv", *TINY, "--out", "run").err
+    sentence = re.search(r'Try it: .* generate run "(.*)"', log)[1]
+    held_out = [pair.source for pair in runfolder.read_held_out(tmp_path / "run", "test")]
+    assert "$" not in sentence and sentence in held_out

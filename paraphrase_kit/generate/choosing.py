@@ -71,7 +71,7 @@ class Shortlist:
                 break  # of draws the first count, not the best
             if self.options.faithful and self.words[-1] not in ENDS:  # a mark might make a question of it
                 output = output._replace(drafts=[list(framed(draft)[1:-1]) or draft for draft in output.drafts])
-            drafts = self.writer.drafts(output)
+            drafts = self.writer.drafts(output.drafts, output.attention)
             check, reason = next((fault for fault in self.reasons(output, drafts[-1]) if fault[1]), (None, None))
             if not check:
                 self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, output.tokens))

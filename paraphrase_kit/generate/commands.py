@@ -24,7 +24,7 @@ LINES = 128  # of a file, that `generate` takes at a time
 PAUSE = 10   # seconds, at least, between two notes on how far it is
 ADVICE = dict(  # given once for each cause
     evidence="To get such sentences without the checks, add --no-faithful. Read them, since many are wrong.",
-    doubt="A larger --doubt gives more answers, and more of them are wrong.",
+    doubt="A larger --doubt admits less likely wordings.",
     unknown=f"For real text, train on real data: {program()} train --model gcn-luong --data quora --preset quick")
 
 

@@ -46,10 +46,10 @@ class Paraphraser:
         return [answer.paraphrases for answer in self.answers(sentences, n, **options)]
 
     def answers(self, sentences: Iterable[Input], n: int = 1, **options: Any) -> list[Answer]:
-        """The same, and for a sentence without a paraphrase, the nearest candidate and what stopped it."""
+        """The same, and for a sentence without a paraphrase, the model's own sentence and what stopped it."""
         asked = Options(n, **options)
-        if isinstance(sentences, str | Sentence) or not isinstance(sentences, Iterable):
-            raise UserError('give a list of sentences, such as ["a sentence"], not one string.')
+        if isinstance(sentences, str | Sentence) or hasattr(sentences, "columns"):
+            raise UserError('give a list of sentences, such as ["a sentence"], not one string or a table.')
         inputs = list(sentences)
         groups = []  # for each input, its sentences
         for i, line in enumerate(read(inputs, self.settings, asked.first)):

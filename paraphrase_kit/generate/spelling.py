@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from torch import Tensor
+
 from data import Sentence, Vocabulary
 from paraphrase_kit.cleaning import CLITIC
 from paraphrase_kit.corpus.words import ENDS, UNSEEN, UNSPACED, capital, case_of
 from paraphrase_kit.generate.inputs import Line, find_phrases, fold
-from paraphrase_kit.models.system import Output
 
 JOINS_LEFT = re.compile(r"[.,;:!?%)\]}/'…-]+|'s|-[^\W\d]+")  # and French `-il`,
 JOINS_RIGHT = re.compile(r"[(\[{$£€₹#/-]|[^\W\d]{1,6}'")      # and `qu'`
@@ -121,11 +122,11 @@ class Writer:
         """The phrases to keep, as this text spells them."""
         return [text[found.start():found.end()] for found in find_phrases(self.keep, text)]
 
-    def drafts(self, output: Output) -> list[str]:
+    def drafts(self, drafts: Sequence[Sequence[str]], attention: Sequence[Tensor]) -> list[str]:
         """Each decoder's sentence. Only the first one's attention is on the source."""
-        first, *later = output.drafts
-        attention = output.attention[0].tolist() if output.attention and output.attention[0].numel() else []
-        return [self.write(first, attention), *map(self.write, later)]
+        first, *later = drafts
+        on_source = attention[0].tolist() if attention and attention[0].numel() else []
+        return [self.write(first, on_source), *map(self.write, later)]
 
     def write(self, words: Sequence[str], attention: Sequence[Sequence[float]] = ()) -> str:
         words = list(words)

@@ -67,7 +67,7 @@ def trace(system: System, writer: Writer) -> Trace:
         I = len(p)  # a draft that was cut off at the greatest length has no end mark
         tokens.append([*written, MARKS[EOS]][:I])
         chosen.append(torch.tensor([*hypothesis.words, EOS][:I]))
-    return Trace(text=writer.drafts(output)[-1],
+    return Trace(text=writer.drafts(output.drafts, output.attention)[-1],
                  tokens=list(sentence.tokens),
                  heads=torch.tensor(list(sentence.heads), dtype=torch.long),
                  labels=list(sentence.labels),

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from data import BOS, EOS, PAD
 from paraphrase_kit.messages import UserError
-from paraphrase_kit.models.fast import draw_words, top_k
+from paraphrase_kit.models.fast import draw_words
 
 MAX_BEAM = 1000
 COLDEST = 1e-6  # temperature. Far below it, a 32-bit number can't tell it from 0
@@ -126,7 +126,7 @@ def propose(log_p: Tensor, how: Search, generator: torch.Generator | None = None
     """The next words to try for each hypothesis, after their log-probabilities."""
     if not how.temperature:
         K = min(how.beam, len(how.limits) + 1) if how.limits else how.beam
-        return top_k(log_p, K)  # stands for log_p.topk(K)
+        return log_p.topk(min(K, log_p.shape[1]))
     below_best = log_p - log_p.amax(-1, keepdim=True)  # so that a low temperature can't round all weights to 0
     weights = (below_best / how.temperature).exp()
     word = draw_words(weights, generator)[:, None]  # stands for weights.multinomial(1)

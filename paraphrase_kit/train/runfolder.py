@@ -19,7 +19,6 @@ import filelock
 import torch
 
 from data import Sentence, Vocabulary
-from paraphrase_kit.corpus import evidence
 from paraphrase_kit.corpus.conllu import conllu_sentences
 from paraphrase_kit.corpus.pairs import Pair
 from paraphrase_kit.messages import UserError, is_out_of_memory, quoted
@@ -35,8 +34,8 @@ from paraphrase_kit.writing import atomic, write_text
 
 FORMAT = 5  # docs/runs.md says what each earlier format lacks
 BEFORE = dict(gcn_dropout=True, whole_words=False, held_out_apart=False)  # in the formats that lack these settings
-FIXED_FILES = ["vocabulary.json", evidence.FILE, "seen.json", "inherited.json", "dev.json", "test.json", "dev.conllu",
-               "test.conllu"]
+FIXED_FILES = ["vocabulary.json", "evidence.json", "seen.json", "inherited.json", "dev.json", "test.json",
+               "dev.conllu", "test.conllu"]
 LISTS = [f"{name}.list.{side}" for name in ("pairs", "dev", "test") for side in ("src", "ref")]  # given to `fit`
 FILES = [*FIXED_FILES, *LISTS, "checksums.json", "run.json", "best.pt", "log.jsonl", "curves.svg", "scores.json",
          "planned-run.json"]  # what training may change besides the checkpoint
