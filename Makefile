@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 PIP = $(BIN)/python -m pip install --quiet --prefer-binary --only-binary torch,spacy,numpy,scipy
-SOURCES = $(filter-out test_all.py,$(wildcard *.py)) paraphrase_kit labs $(wildcard checks/bench*.py)
+SOURCES = $(filter-out test_all.py,$(wildcard *.py)) paraphrase_kit labs $(wildcard scripts/bench*.py) scripts/publish.py
 
 .PHONY: demo test lint
 

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from paraphrase_kit.cleaning import clean
+from paraphrase_kit import machine
 from paraphrase_kit.corpus.examples import IN_RUN
 from paraphrase_kit.generate.paraphraser import Paraphraser
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.score import evaluation, reports
-from paraphrase_kit.score.texts import items, measure
+from paraphrase_kit.score.systems import items, measure
 from paraphrase_kit.settings import Settings, flag_name
-from paraphrase_kit.train import machine
-from paraphrase_kit.training import train_and_score
+from paraphrase_kit.text.cleaning import clean
+from paraphrase_kit.train.stages import train_and_score
 from paraphrase_kit.writing import check_inputs_are_spared
 
 __all__ = ["compare", "evaluate", "fit", "load", "measure"]

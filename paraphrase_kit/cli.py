@@ -26,15 +26,15 @@ from paraphrase_kit.writing import check_inputs_are_spared
 THREADS = {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "300"}
 CLOSED_PIPE = errno.EINVAL if sys.platform == "win32" else errno.EPIPE  # as after `| head`
 COMMANDS = {  # The module has a function of the command's name, whose parameters are the flags of flags.NAME_flags.
-    "train": ("training", "train a model, then score it on the test set"),
-    "generate": ("generate.commands", "paraphrase sentences: the arguments, a file, or standard input"),
-    "evaluate": ("score.commands", "score a run beside the baseline that copies its input"),
-    "score": ("score.texts", "score any system's output files"),
-    "inspect": ("corpus.commands", "show how a corpus is read, or export its splits"),
-    "explain": ("generate.commands", "draw the tree, gates, drafts and attention for a sentence, as one HTML page"),
-    "compare": ("score.commands", "set runs side by side, as in Table 1 of paper A"),
+    "train": ("commands", "train a model, then score it on the test set"),
+    "generate": ("generate.generate_command", "paraphrase sentences: the arguments, a file, or standard input"),
+    "evaluate": ("commands", "score a run beside the baseline that copies its input"),
+    "score": ("score.systems", "score any system's output files"),
+    "inspect": ("commands", "show how a corpus is read, or export its splits"),
+    "explain": ("generate.generate_command", "draw the tree, gates, drafts and attention for a sentence, as HTML"),
+    "compare": ("commands", "set runs side by side, as in Table 1 of paper A"),
     "reproduce": ("study.reproduce", "train what an experiment lacks, then write its tables"),
-    "download": ("corpus.commands", "fetch a corpus, word vectors, WordNet or the parser into the cache"),
+    "download": ("commands", "fetch a corpus, word vectors, WordNet or the parser into the cache"),
 }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from paraphrase_kit.messages import note, printable
-from paraphrase_kit.score.formats import TITLES
+from paraphrase_kit.score.tables import TITLES
 
 
 class Once(argparse.Action):

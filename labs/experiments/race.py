@@ -21,7 +21,7 @@ from paraphrase import Pairs
 from paraphrase_kit.corpus.examples import prepare
 from paraphrase_kit.corpus.splits import read_splits
 from paraphrase_kit.messages import UserError, printable
-from paraphrase_kit.models.system import System
+from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.settings import Settings, resolve
 
 SETTINGS: dict[str, Any] = dict(model="rnn", hidden=64, embedding=128, embedding_std=0.3, dropout=0.0, copy=True,
@@ -49,11 +49,11 @@ def endless_batches(pairs: Pairs, vocabulary: Vocabulary, settings: Settings) ->
             yield toy_corpus.batch_of([pairs[row] for row in rows], vocabulary)
 
 
-def train(system: System, pairs: Pairs, learning_rate: float, seconds: float) -> int:
+def train(bundle: ModelBundle, pairs: Pairs, learning_rate: float, seconds: float) -> int:
     """The learning rate falls to zero as the time runs out. Returns how many pairs the model has seen."""
-    model = system.model.train()
+    model = bundle.model.train()
     optimiser = torch.optim.Adam(model.parameters())
-    batches = endless_batches(pairs, system.vocabulary, system.settings)
+    batches = endless_batches(pairs, bundle.vocabulary, bundle.settings)
     seen = 0
     start = time.process_time()
     while (elapsed := (time.process_time() - start) / seconds) < 1:
@@ -71,11 +71,11 @@ def train(system: System, pairs: Pairs, learning_rate: float, seconds: float) ->
 
 
 @torch.no_grad()
-def loss_per_word(system: System, pairs: Pairs) -> float:
+def loss_per_word(bundle: ModelBundle, pairs: Pairs) -> float:
     total = words = 0.0
     for start in range(0, len(pairs), 100):
-        batch = toy_corpus.batch_of(pairs[start:start + 100], system.vocabulary)
-        per_sentence, _ = system.model(batch)
+        batch = toy_corpus.batch_of(pairs[start:start + 100], bundle.vocabulary)
+        per_sentence, _ = bundle.model(batch)
         total += per_sentence.item() * len(batch.target)
         words += batch.lengths.sum().item()
     return total / words
@@ -102,11 +102,11 @@ def main(answers: ModuleType, data: str, seconds: float, seed: int) -> None:
     examples = {"source": sources[0].words}
     for name, parts in ("Transformer", {"encoder": answers.Encoder, "decoder": answers.Decoder}), ("GRU", {}):
         torch.manual_seed(seed)
-        system = System(settings, vocabulary, torch.device("cpu"), parts)
-        seen = train(system, train_set, LEARNING_RATES[name], seconds)
-        outputs = [best.tokens for best, in system.decode(sources, replace_unk=True)]
-        size = sum(weight.numel() for weight in system.model.parameters())
-        print(f"{name:12}{size:11,}{seen:12,}{loss_per_word(system, test_set):7.2f}{scores(outputs, test_set)}",
+        bundle = ModelBundle(settings, vocabulary, torch.device("cpu"), parts)
+        seen = train(bundle, train_set, LEARNING_RATES[name], seconds)
+        outputs = [best.tokens for best, in bundle.decode(sources, replace_unk=True)]
+        size = sum(weight.numel() for weight in bundle.model.parameters())
+        print(f"{name:12}{size:11,}{seen:12,}{loss_per_word(bundle, test_set):7.2f}{scores(outputs, test_set)}",
               flush=True)
         examples[name] = outputs[0]
     print(f"{'copying':42}{scores([source.words for source in sources], test_set)}\n")

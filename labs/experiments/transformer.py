@@ -37,7 +37,7 @@ def train(answers: ModuleType, tree: bool, out: Path, seed: int) -> Paraphraser:
 def graphs_of(model: Paraphraser, sentence: Sentence) -> list[torch.Tensor]:
     """The attention (J, J) in each of the encoder's blocks."""
     source = make_source([sentence], model.vocabulary)
-    encoder: Any = model.system.model.encoder
+    encoder: Any = model.bundle.model.encoder
     _, graphs = encoder.read(source.words, source.adjacency)
     return [alpha[0] for alpha in graphs]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from labs.grader.exports import Student, composed, lab_named
-from paraphrase_kit.files import encoding_of
+from paraphrase_kit.reading import encoding_of
 
 Row = list[str]
 

@@ -1,4 +1,4 @@
-"""Typical wrong answers, each as one edit of a solution. checks/labs shows that the grader refuses them all.
+"""Typical wrong answers, each as one edit of a solution. tests/labs shows that the grader refuses them all.
 
 They quote the solutions, so they live here and aren't handed out.
 """

@@ -12,8 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from paraphrase_kit.cleaning import is_missing
 from paraphrase_kit.messages import UserError, quoted
+from paraphrase_kit.text.cleaning import is_missing
 
 # What a cell holds
 

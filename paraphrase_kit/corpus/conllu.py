@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from data import Sentence
-from paraphrase_kit.cleaning import MAX_SENTENCE, clean
-from paraphrase_kit.files import read_lines
 from paraphrase_kit.messages import UserError
+from paraphrase_kit.reading import read_lines
+from paraphrase_kit.text.cleaning import MAX_SENTENCE, clean
 
 CONLLU_COMMENT = re.compile(r"#\s*(text|sent_id)\s*=")
 CONLLU_WORD = re.compile(r"(1|1-[0-9]+|0\.1)(\t[^\t]*){5}\t([0-9]+|_)(\t[^\t]*){3}")  # a sentence's first word line

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, tee
 
-from paraphrase_kit.cleaning import MAX_SENTENCE
 from paraphrase_kit.corpus.columns import STRING, names_a_pair
-from paraphrase_kit.files import read_lines
 from paraphrase_kit.messages import UserError
+from paraphrase_kit.reading import read_lines
+from paraphrase_kit.text.cleaning import MAX_SENTENCE
 
 Row = tuple[int, list[str]]  # a line number, and the cells of the row that starts there
 SAMPLE = 1000  # rows from which the layout is told

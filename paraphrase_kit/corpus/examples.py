@@ -1,19 +1,22 @@
 """Pairs of text to pairs of sentences, as a model sees them."""
 
+import pickle
 import random
-import unicodedata
+from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from data import Sentence
-from paraphrase_kit.cleaning import STRAIGHT_QUOTES, lacks_spaces
 from paraphrase_kit.corpus.pairs import Pair
 from paraphrase_kit.corpus.parsing import parse
-from paraphrase_kit.corpus.words import whole_words
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.settings import Settings
+from paraphrase_kit.text.cleaning import STRAIGHT_QUOTES, lacks_spaces
+from paraphrase_kit.text.words import whole_words, without_punctuation
 
 STREAM = 50_000  # pairs that are held as Python objects at a time
 IN_RUN = "<run>/"  # begins the name of a file that the run keeps: a list of pairs that `fit` was given
@@ -75,14 +78,6 @@ def view(sentence: Sentence, settings: Settings) -> Sentence:
     return sentence
 
 
-def without_punctuation(tokens: Sequence[str]) -> list[str]:
-    return [token for token in tokens if not is_punctuation(token)]
-
-
-def is_punctuation(token: str) -> bool:
-    return all(unicodedata.category(character).startswith("P") for character in token)
-
-
 def shuffle_tree(sentence: Sentence) -> Sentence:
     """Our control: the same tree, labels and all, laid over a fixed random permutation of the words."""
     nodes = list(range(len(sentence.tokens)))  # word j plays the part of node nodes[j]
@@ -122,3 +117,29 @@ def prepare_training(pairs: Sequence[Pair], settings: Settings, dropped: Counter
         if settings.both_ways:
             turned.append(Pair(example.pair.target, example.pair.source))
     yield from prepare(turned, settings, dropped)
+
+
+class PackedSentences:
+    """Each is held as one string of bytes, which is far smaller than its lists and their strings."""
+
+    def __init__(self, sentences: Iterable[Sentence] = ()) -> None:
+        self.rows: list[bytes] = []
+        self.sizes = array("q")
+        for sentence in sentences:
+            self.append(sentence)
+
+    def append(self, sentence: Sentence) -> None:
+        self.rows.append(pickle.dumps(tuple(sentence)))
+        self.sizes.append(len(sentence.tokens))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, row: int) -> Sentence:
+        return Sentence(*pickle.loads(self.rows[row]))
+
+    def __iter__(self) -> Iterator[Sentence]:
+        return (self[row] for row in range(len(self)))
+
+    def lengths(self) -> np.ndarray:
+        return np.array(self.sizes)

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
+from paraphrase_kit.corpus.json_records import Value, json_values
 from paraphrase_kit.corpus.pairs import Corpus, Pair
-from paraphrase_kit.corpus.records import Value, json_values
-from paraphrase_kit.files import zip_members
 from paraphrase_kit.messages import UserError
+from paraphrase_kit.reading import zip_members
 
 
 def is_coco(values: list[Value]) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from data import Sentence
-from paraphrase_kit.cleaning import MAX_SENTENCE, clean, is_missing
 from paraphrase_kit.messages import UserError, printable
+from paraphrase_kit.text.cleaning import MAX_SENTENCE, clean, is_missing
 
 
 class Pair(NamedTuple):

@@ -5,14 +5,14 @@ from itertools import islice
 from pathlib import Path
 
 from data import Sentence
-from paraphrase_kit.cleaning import MAX_SENTENCE
-from paraphrase_kit.corpus import conllu, delimited, downloads, mscoco, records, toy
+from paraphrase_kit.corpus import conllu, delimited, downloads, json_records, mscoco, toy
 from paraphrase_kit.corpus.alignment import warn_of_slip
 from paraphrase_kit.corpus.columns import SOURCE, TARGET, filled, is_named, is_short
 from paraphrase_kit.corpus.pairs import Corpus, Pair
 from paraphrase_kit.corpus.rows import read_table
-from paraphrase_kit.files import read_lines, zip_members
 from paraphrase_kit.messages import UserError, progress
+from paraphrase_kit.reading import read_lines, zip_members
+from paraphrase_kit.text.cleaning import MAX_SENTENCE
 
 
 def read(paths: Sequence[str], columns: Sequence[str] = ()) -> Corpus:
@@ -54,7 +54,7 @@ def kind_of(path: str) -> str:
 
 def read_files(corpus: Corpus, paths: Sequence[str], columns: Sequence[str]) -> None:
     kinds = [kind_of(path) for path in paths]
-    documents = [records.json_values(path) for path in paths] if set(kinds) == {"json"} else []
+    documents = [json_records.json_values(path) for path in paths] if set(kinds) == {"json"} else []
     if kinds[-1] == "conllu":
         raise UserError(f"{paths[-1]} is CoNLL-U, which holds trees but no paraphrases. Give the trees first, and "
                         "then a text file with a target a line: SOURCES.conllu TARGETS.txt")
@@ -64,7 +64,7 @@ def read_files(corpus: Corpus, paths: Sequence[str], columns: Sequence[str]) -> 
         mscoco.read_captions(corpus, zip(paths, documents, strict=True))
     elif kinds == ["json"]:
         corpus.format = "json" if len(documents[0]) == 1 else "jsonl"
-        read_table(corpus, records.json_rows(documents[0], paths[0]), columns)
+        read_table(corpus, json_records.json_rows(documents[0], paths[0]), columns)
     elif len(paths) == 1:
         corpus.format, rows = delimited.read_rows(paths[0])
         read_table(corpus, rows, columns, is_prose=kinds == ["text"])

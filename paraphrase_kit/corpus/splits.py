@@ -4,12 +4,11 @@ the order of the file's rows. So all runs on a corpus share a test set, and a sm
 
 from collections import Counter
 
-from paraphrase_kit.cleaning import bare, digest, respelt, wording
 from paraphrase_kit.corpus import readers
 from paraphrase_kit.corpus.pairs import Corpus, Pair
-from paraphrase_kit.linking import linked_groups
 from paraphrase_kit.messages import UserError, note
 from paraphrase_kit.settings import Settings
+from paraphrase_kit.text.cleaning import bare, digest, linked_groups, respelt, wording
 
 DEV_SIZE, TEST_SIZE = 2_000, 10_000  # paper A, section 5.1
 FULL_SIZE = 60_000  # a smaller corpus gets smaller sets, in proportion

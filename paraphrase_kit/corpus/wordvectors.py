@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from paraphrase_kit.corpus.columns import number
-from paraphrase_kit.files import UNDECODED, open_bytes, split_lines, zip_members
 from paraphrase_kit.messages import UserError, note, progress
+from paraphrase_kit.reading import UNDECODED, open_bytes, split_lines, zip_members
 
 HEADER = re.compile(" *[0-9]+ +[0-9]+")  # word2vec's: how many words, and their size
 

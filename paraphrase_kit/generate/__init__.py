@@ -1,1 +1,1 @@
-"""A trained model put to use: text to paraphrases, and pictures of how it got there."""
+"""A trained model put to use: checked paraphrases, and pictures of how it got there."""

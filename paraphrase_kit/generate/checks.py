@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from data import Sentence
-from paraphrase_kit.corpus.evidence import Evidence, framed, turns
-from paraphrase_kit.corpus.examples import is_punctuation
-from paraphrase_kit.corpus.words import ENDS, spans
-from paraphrase_kit.generate.spelling import Writer
+from paraphrase_kit.generate.evidence import Evidence, framed, turns
+from paraphrase_kit.text.spelling import Speller
+from paraphrase_kit.text.words import ENDS, is_punctuation, spans
 
 QUOTED = re.compile(r""""[^"]*"|“[^”]*”|„[^“”]*[“”]|«[^»]*»|»[^«]*«|「[^」]*」|(?<!\w)['\u2018].*?['\u2019](?!\w)""")
 NUMBER = re.compile(r"\S*\d\S*")
@@ -18,11 +17,11 @@ CORE = re.compile("subj|obj|comp|attr|aux|agent")  # in the labels of the arcs t
 Words = Sequence[str]  # tokens in lower case
 
 
-def reasons(writer: Writer, output: Words, text: str, evidence: Evidence) -> Iterator[tuple[str, str]]:
+def reasons(speller: Speller, output: Words, text: str, evidence: Evidence) -> Iterator[tuple[str, str]]:
     """Each check's name, and what the candidate does against it. That is empty where it passes."""
-    source = writer.source.words
-    yield "placeholder", change([span[0] for span in spans(writer.text)], [span[0] for span in spans(text)])
-    if QUOTED.findall(writer.text) != QUOTED.findall(text):
+    source = speller.source.words
+    yield "placeholder", change([span[0] for span in spans(speller.text)], [span[0] for span in spans(text)])
+    if QUOTED.findall(speller.text) != QUOTED.findall(text):
         yield "quotation", "changed quoted text"
     yield "number", change(NUMBER.findall(" ".join(source)), NUMBER.findall(" ".join(output)))
     scope = evidence.support(framed(source), framed(output))
@@ -30,7 +29,7 @@ def reasons(writer: Writer, output: Words, text: str, evidence: Evidence) -> Ite
         each_once = [list(dict.fromkeys(words)) for words in (source, output)]
         done = change(*each_once) or change(source, output) or "moved words"
         yield "evidence", f"{done}, which too few training pairs do in such a sentence"
-    elif scope.is_doubtful and cuts_a_phrase(writer.source, output):
+    elif scope.is_doubtful and cuts_a_phrase(speller.source, output):
         yield "phrase", "moved words that belong with their neighbours"
 
 

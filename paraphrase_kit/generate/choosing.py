@@ -1,30 +1,31 @@
 """From a model's candidates to an answer: search, and then check each."""
 
 import math
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
 import torch
 
 from data import Sentence
-from paraphrase_kit.cleaning import wording
-from paraphrase_kit.corpus.evidence import Evidence, framed
-from paraphrase_kit.corpus.examples import is_punctuation
-from paraphrase_kit.corpus.words import ENDS
 from paraphrase_kit.generate import checks
-from paraphrase_kit.generate.inputs import GLUE, TOO_LONG, glued
+from paraphrase_kit.generate.evidence import Evidence, framed
 from paraphrase_kit.generate.options import Options
-from paraphrase_kit.generate.spelling import Writer, in_full
+from paraphrase_kit.models.bundle import MAX_TOKENS, Decoded, ModelBundle
 from paraphrase_kit.models.search import MAX_BEAM, Search
-from paraphrase_kit.models.system import Output, System
 from paraphrase_kit.settings import Settings
+from paraphrase_kit.text.cleaning import MAX_SENTENCE, wording
+from paraphrase_kit.text.spelling import Speller, in_full
+from paraphrase_kit.text.words import ENDS, without_punctuation
 
 FREE_WIDTH = 10  # of the search for the model's own best sentences
 WIDTH = 50       # of the search among the words that the evidence allows
 ARTICLES = {"a", "an", "the"}
+GLUE = "\0"  # no text has it, once it is tidy
+TOO_LONG = f"is over the limit of {MAX_TOKENS} tokens or {MAX_SENTENCE:,} characters"
 
 
 class Paraphrase(NamedTuple):
@@ -45,13 +46,13 @@ class Answer(NamedTuple):
 class Shortlist:
     """The different paraphrases found so far for one sentence, and why the other candidates were refused."""
 
-    def __init__(self, writer: Writer, options: Options, evidence: Evidence, settings: Settings) -> None:
-        self.writer = writer
-        self.words = writer.source.words
+    def __init__(self, speller: Speller, options: Options, evidence: Evidence, settings: Settings) -> None:
+        self.speller = speller
+        self.words = speller.source.words
         self.options = options
         self.evidence = evidence
         self.settings = settings
-        self.names = {name for name in writer.names if options.novel and name not in writer.vocabulary.index}
+        self.names = {name for name in speller.names if options.novel and name not in speller.vocabulary.index}
         self.found: dict[str, Paraphrase] = {}  # by their wording
         self.refused: list[Answer] = []
         self.best = -math.inf  # the highest log p of a candidate that keeps the meaning, as the input itself does
@@ -61,34 +62,34 @@ class Shortlist:
         good = [option for option in self.found.values() if self.names.issubset(option.tokens)]
         return bool(self.words) and self.fits and len(good) < self.options.n
 
-    def log_p(self, output: Output) -> float:
+    def log_p(self, output: Decoded) -> float:
         return output.score * (len(output.tokens) + 1) ** self.options.length_penalty
 
-    def offer(self, outputs: Sequence[Output], is_own: bool = True) -> None:
+    def offer(self, outputs: Sequence[Decoded], is_own: bool = True) -> None:
         """The candidates of one search. They are the model's own unless we limited its words."""
         for output in outputs if self.options.draws else sorted(outputs, key=self.log_p, reverse=True):
             if self.options.draws and not self.wants_more():
                 break  # of draws the first count, not the best
             if self.options.faithful and self.words[-1] not in ENDS:  # a mark might make a question of it
                 output = output._replace(drafts=[list(framed(draft)[1:-1]) or draft for draft in output.drafts])
-            drafts = self.writer.drafts(output.drafts, output.attention)
+            drafts = self.speller.drafts(output.drafts, output.attention)
             check, reason = next((fault for fault in self.reasons(output, drafts[-1]) if fault[1]), (None, None))
             if not check:
                 self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, output.tokens))
             elif is_own:
                 self.refused.append(Answer([], check, reason, drafts[-1]))
 
-    def reasons(self, output: Output, text: str) -> Iterator[tuple[str, str]]:
+    def reasons(self, output: Decoded, text: str) -> Iterator[tuple[str, str]]:
         """The checks that were asked for, as `checks.reasons` gives them. They are read up to the first fault."""
         log_p = self.log_p(output)
         if self.options.novel and self.gist(output.tokens) == self.gist(self.words):
             self.best = max(self.best, log_p)
             yield "same", "only repeats the input"
-        yield "keep", checks.change(self.writer.phrases_in(self.writer.text), self.writer.phrases_in(text))
+        yield "keep", checks.change(self.speller.phrases_in(self.speller.text), self.speller.phrases_in(text))
         if self.options.faithful:
             if len(output.tokens) >= self.settings.max_length:
                 yield "length", f"was cut off at {len(output.tokens)} tokens"
-            yield from checks.reasons(self.writer, output.tokens, text, self.evidence)
+            yield from checks.reasons(self.speller, output.tokens, text, self.evidence)
             self.best = max(self.best, log_p)
             if self.best - log_p > self.options.doubt:
                 yield "doubt", f"is {self.best - log_p:.1f} nats less likely than the input itself"
@@ -103,57 +104,57 @@ class Shortlist:
         ranked = sorted(self.found.values(), key=lambda found: (len(self.names.difference(found.tokens)), -found.score))
         if ranked:
             return Answer(ranked[:self.options.n])
-        if self.writer.line.too_long:
+        if self.speller.line.too_long:
             return Answer([], "length", TOO_LONG)
         if not self.fits:
             return Answer([], "length", f"has more than the {self.settings.max_length} tokens that the model can write")
         own = min(self.refused, key=lambda fault: fault.refused == "same", default=Answer([]))  # its first new one
-        unknown = [word for word in self.words if word not in self.writer.vocabulary.index and not is_punctuation(word)]
+        unknown = [word for word in without_punctuation(self.words) if word not in self.speller.vocabulary.index]
         if self.options.faithful and len(unknown) > (len(self.words) / 2 if self.settings.copy else 0):
-            lacking = f"The model knows {len(self.writer.vocabulary):,} words, and not these: {', '.join(unknown)}"
+            lacking = f"The model knows {len(self.speller.vocabulary):,} words, and not these: {', '.join(unknown)}"
             return own._replace(refused="unknown", reason=f"{own.reason}. {lacking}")
         return own
 
 
-def choose(system: System, evidence: Evidence, writers: list[Writer], options: Options) -> list[Answer]:
+def choose(bundle: ModelBundle, evidence: Evidence, spellers: list[Speller], options: Options) -> list[Answer]:
     """The model writes freely, and ever more widely until it has enough. Under the checks it soon stops that, and
     searches among the words that stand a chance.
     """
-    how = options.search(system.settings.paper)
+    how = options.search(bundle.settings.paper)
     generator = None
     if options.seed is not None:  # the parts of a long input differ in `first`, and so in their draws
         seed = int(options.seed) + 1_000_003 * (int(options.first) - 1)
-        generator = torch.Generator(system.device).manual_seed(seed % 2**63)
+        generator = torch.Generator(bundle.device).manual_seed(seed % 2**63)
 
-    def search(sources: list[Sentence], how: Search, width: int) -> list[list[Output]]:
+    def search(sources: list[Sentence], how: Search, width: int) -> list[list[Decoded]]:
         draws = width if options.draws else 1
         if not options.draws:
             how = replace(how, beam=min(max(how.beam, width), MAX_BEAM))
         repeated = [source for source in sources for _ in range(draws)]
-        decoded = system.decode(repeated, how, options.sample, replace_unk=True, generator=generator)
+        decoded = bundle.decode(repeated, how, options.sample, replace_unk=True, generator=generator)
         return [list(chain(*decoded[i:i + draws])) for i in range(0, len(decoded), draws)]
 
-    shortlists = [Shortlist(writer, options, evidence, system.settings) for writer in writers]
+    shortlists = [Shortlist(speller, options, evidence, bundle.settings) for speller in spellers]
     first = options.n if options.draws else max(how.beam, options.n + bool(options.novel))
     for width in [1, FREE_WIDTH] if options.faithful else [first, 3 * first, 9 * first, 27 * first]:
         waiting = [shortlist for shortlist in shortlists if shortlist.wants_more()]
-        found = search([shortlist.writer.source for shortlist in waiting], how, width)
+        found = search([shortlist.speller.source for shortlist in waiting], how, width)
         for shortlist, outputs in zip(waiting, found, strict=True):
             shortlist.offer(outputs)
     for shortlist in shortlists:
         if options.faithful and shortlist.wants_more() and evidence.possible(framed(shortlist.words)):
-            source = glued(shortlist.writer.source, system.vocabulary.index)
-            limited = system.within(how, source, *checks.limits(source.words, evidence))
+            source = glued(shortlist.speller.source, bundle.vocabulary.index)
+            limited = bundle.within(how, source, *checks.limits(source.words, evidence))
             outputs, = search([source], limited, max(WIDTH, 4 * options.n))
             shortlist.offer([unglued(output) for output in outputs], is_own=False)
     return [shortlist.answer() for shortlist in shortlists]
 
 
-def unglued(output: Output) -> Output:
-    return Output([GLUE.join(draft).split(GLUE) if draft else [] for draft in output.drafts], [], output.score)
+def unglued(output: Decoded) -> Decoded:
+    return Decoded([GLUE.join(draft).split(GLUE) if draft else [] for draft in output.drafts], [], output.score)
 
 
-def joined(writers: list[Writer], answers: list[Answer]) -> Answer:
+def joined(spellers: list[Speller], answers: list[Answer]) -> Answer:
     """One answer for a line from those for its sentences: the kth paraphrase has each sentence's kth, or its last.
 
     A sentence without an answer stays as it is, if another has one.
@@ -164,10 +165,20 @@ def joined(writers: list[Writer], answers: list[Answer]) -> Answer:
     found = []
     for k in range(n):
         changed = {i: answer.paraphrases[:k + 1][-1] for i, answer in enumerate(answers) if answer.paraphrases}
-        tokens = [changed[i].tokens if i in changed else writer.source.words for i, writer in enumerate(writers)]
+        tokens = [changed[i].tokens if i in changed else speller.source.words for i, speller in enumerate(spellers)]
         drafts = []
         for texts in zip(*(part.drafts for part in changed.values()), strict=True):  # one decoder's
             written = dict(zip(changed, texts, strict=True))
-            drafts.append(" ".join(writer.ended(written.get(i, writer.text)) for i, writer in enumerate(writers)))
+            drafts.append(" ".join(speller.ended(written.get(i, speller.text)) for i, speller in enumerate(spellers)))
         found.append(Paraphrase(drafts[-1], fmean(part.score for part in changed.values()), drafts, [*chain(*tokens)]))
     return Answer(found)
+
+
+def glued(source: Sentence, known: Container[str]) -> Sentence:
+    """With each run of unknown words as one token. A model that seldom had to copy can't copy two words in a row."""
+    words = source.words
+    ends = [j for j, word in enumerate(words) if j + 1 == len(words) or word in known or words[j + 1] in known]
+    tokens = [GLUE.join(source.tokens[before + 1:end + 1]) for before, end in pairwise([-1, *ends])]
+    if not source.heads:
+        return Sentence(tokens)
+    return Sentence(tokens, [bisect_left(ends, source.heads[j]) for j in ends], [source.labels[j] for j in ends])

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from math import inf
 from numbers import Integral, Real
 
-from paraphrase_kit.corpus.words import tidy
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.models.search import Search, check_number
+from paraphrase_kit.text.words import tidy
 
 
 @dataclass
@@ -21,13 +21,15 @@ class Options:
     seed: int | None = None
     faithful: bool | None = None      # leave out what fails a check of the meaning. On, unless something is drawn
     novel: bool | None = None         # leave out what only repeats the input. Likewise, but on with `faithful`
-    doubt: float = 2.0                # nats by which a checked answer's log p may lie below the input's or a better one's
+    doubt: float = 2.0                # nats by which an answer's log p may lie below the input's or a better one's
     keep: Iterable[str] = ()          # phrases that must come through as they are
     first: int = 1                    # the first sentence's number: in warnings, and for the seed
 
     def __post_init__(self) -> None:
         check_number("n", self.n, Integral, 1, 100)
         check_number("doubt", self.doubt, Real, 0, inf)
+        check_number("seed", 0 if self.seed is None else self.seed, Integral, -inf, inf)
+        check_number("first", self.first, Integral, 0, inf)
         for name, switch in dict(sample=self.sample, faithful=self.faithful, novel=self.novel).items():
             if switch not in (True, False, None):
                 raise UserError(f"{name} must be True or False, not {switch!r}.")

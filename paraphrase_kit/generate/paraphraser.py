@@ -1,6 +1,6 @@
 """A trained run put to use: the calls that a Python program makes on it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -8,34 +8,40 @@ from typing import Any
 import torch
 
 from data import Sentence
-from paraphrase_kit.corpus.evidence import FILE, Evidence, read_evidence
+from paraphrase_kit.corpus.examples import read_texts, view
+from paraphrase_kit.corpus.parsing import analyse
 from paraphrase_kit.generate import tracing
-from paraphrase_kit.generate.choosing import Answer, Paraphrase, choose, joined
-from paraphrase_kit.generate.inputs import TOO_LONG, Input, read, split_sentences
+from paraphrase_kit.generate.choosing import TOO_LONG, Answer, Paraphrase, choose, joined
+from paraphrase_kit.generate.evidence import FILE, Evidence, read_evidence
 from paraphrase_kit.generate.options import Options
 from paraphrase_kit.generate.page import Page
-from paraphrase_kit.generate.spelling import Writer
 from paraphrase_kit.messages import UserError, note
+from paraphrase_kit.models.bundle import MAX_TOKENS, ModelBundle
 from paraphrase_kit.models.parts import Parts
-from paraphrase_kit.models.system import System
-from paraphrase_kit.train import runfolder
+from paraphrase_kit.run import runfolder
+from paraphrase_kit.settings import Settings
+from paraphrase_kit.text.cleaning import MAX_SENTENCE
+from paraphrase_kit.text.spelling import Line, Speller
+from paraphrase_kit.text.words import split_sentences, tidy
+
+Input = str | Sentence | tuple[str, Sentence]  # text, a tree, or both, as `conllu.read_conllu` gives them
 
 
 class Paraphraser:
     """What `paraphrase.load` returns. `Options` lists what its first three calls take."""
 
-    def __init__(self, system: System, evidence: Evidence) -> None:
-        self.system = system
+    def __init__(self, bundle: ModelBundle, evidence: Evidence) -> None:
+        self.bundle = bundle
         self.evidence = evidence
-        self.settings = system.settings
-        self.vocabulary = system.vocabulary
+        self.settings = bundle.settings
+        self.vocabulary = bundle.vocabulary
 
     @classmethod
     def load(cls, run: Path, device: str | torch.device = "auto", parts: Parts | None = None,
              parser: str | None = None) -> "Paraphraser":
-        system = runfolder.load(run, device, parts, parser)
+        bundle = runfolder.load(run, device, parts, parser)
         with runfolder.opening(run / FILE):
-            return cls(system, read_evidence(run))
+            return cls(bundle, read_evidence(run))
 
     def generate(self, sentences: Iterable[Input], n: int = 1, **options: Any) -> list[list[str]]:
         """Up to n different paraphrases of each sentence, best first. None, where none passes the checks."""
@@ -55,7 +61,7 @@ class Paraphraser:
         for i, line in enumerate(read(inputs, self.settings, asked.first)):
             texts = split_sentences(line.text, asked.keep) if asked.faithful and isinstance(inputs[i], str) else []
             lines = read(texts, self.settings) if len(texts) > 1 else [line]
-            groups.append([Writer(each, self.vocabulary, asked.keep) for each in lines])
+            groups.append([Speller(each, self.vocabulary, asked.keep) for each in lines])
             if not asked.faithful and len(line.source.tokens) > self.settings.max_length:
                 note(f"Sentence {asked.first + i} has {len(line.source.tokens)} tokens. "
                      f"The model writes at most {self.settings.max_length}, so some may be lost.")
@@ -63,21 +69,69 @@ class Paraphraser:
             if labels and not isinstance(inputs[i], str):
                 note(f"Sentence {asked.first + i} has labels that training never saw, so the model may misread its "
                      f"tree: {', '.join(labels)}")
-        answers = iter(choose(self.system, self.evidence, [writer for group in groups for writer in group], asked))
+        answers = iter(choose(self.bundle, self.evidence, [speller for group in groups for speller in group], asked))
         return [joined(group, list(islice(answers, len(group)))) for group in groups]
 
     def trace(self, sentence: Input) -> tracing.Trace:
         """The tree, the gates, z, and each decoder's attention and word probabilities, for one sentence."""
-        return tracing.trace(self.system, self.writer(sentence))
+        return tracing.trace(self.bundle, self.speller(sentence))
 
     def explain(self, sentence: Input) -> Page:
         """A self-contained HTML page on how the model reads this sentence. A notebook shows it inline."""
-        return tracing.explain(self.system, self.writer(sentence))
+        return tracing.explain(self.bundle, self.speller(sentence))
 
-    def writer(self, sentence: Input) -> Writer:
+    def speller(self, sentence: Input) -> Speller:
         line, = read([sentence], self.settings)
         if line.too_long:
             raise UserError(f"that sentence {TOO_LONG}. Give a shorter one.")
         if not line.source.tokens:
             raise UserError("there is no word to explain in that sentence.")
-        return Writer(line, self.vocabulary)
+        return Speller(line, self.vocabulary)
+
+
+# What the user hands in, to sentences as the model sees them
+
+def read(inputs: Sequence[Input], settings: Settings, first: int = 1) -> list[Line]:
+    """Errors number the inputs from `first`."""
+    unpacked = [unpack(item, number) for number, item in enumerate(inputs, first)]
+    texts = [text for text, tree in unpacked if tree is None]
+    if settings.given_trees and settings.needs_trees and any(texts):
+        raise UserError("this run was trained on given trees, and a parser's would not match them. Give the "
+                        "sentences as CoNLL-U: --input FILE.conllu, or conllu.read_conllu(FILE) from Python.")
+    readable = [text if len(text) <= MAX_SENTENCE else "" for text in texts]
+    parsed = iter(read_texts(readable, settings, settings.needs_trees, analyse) if texts else [])
+    lines = []
+    for number, (text, tree) in enumerate(unpacked, first):
+        sentence = next(parsed) if tree is None else tree
+        if len(text) > MAX_SENTENCE or len(sentence.tokens) > MAX_TOKENS:
+            lines.append(Line("", Sentence([]), too_long=True))
+            continue
+        if not settings.needs_trees:
+            sentence = Sentence(sentence.tokens)
+        elif len(sentence.heads) != len(sentence.tokens):
+            raise UserError(f"sentence {number} has no tree, which this model needs. Give its heads and labels.")
+        lines.append(Line(text, view(sentence, settings)))
+    return lines
+
+
+def unpack(item: Input, number: int) -> tuple[str, Sentence | None]:
+    """An input's text, and its tokens and tree if it brings them."""
+    match item:
+        case str():
+            return (tidy(item) if len(item) <= MAX_SENTENCE else item), None
+        case Sentence():
+            text, tree = "", item
+        case (str() as text, Sentence() as tree):
+            pass
+        case _:
+            raise UserError(f"sentence {number} (counting from 1) is {item!r:.40}, not text. "
+                            "Give a string, or a data.Sentence.")
+    J = len(tree.tokens)
+    if isinstance(tree.tokens, str) or not all(isinstance(token, str) and token for token in tree.tokens):
+        raise UserError(f"sentence {number}: its tokens must be a list of words.")
+    if len(tree.heads) not in (0, J) or len(tree.labels) != len(tree.heads):
+        raise UserError(f"sentence {number} has {J} tokens, {len(tree.heads)} heads and {len(tree.labels)} labels. "
+                        "Give one of each for every token.")
+    if not all(head in range(J) for head in tree.heads):
+        raise UserError(f"sentence {number}: a head is a position from 0 to {J - 1}, and a root has its own.")
+    return tidy(text), tree

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from data import BOS, EOS, MARKS, make_source
 from gcn import SyntacticGCN, by_label
 from paraphrase_kit.generate import page
-from paraphrase_kit.generate.spelling import Writer
+from paraphrase_kit.models.bundle import ModelBundle, as_hypothesis
 from paraphrase_kit.models.search import GREEDY, search
-from paraphrase_kit.models.system import System, as_hypothesis
+from paraphrase_kit.text.spelling import Speller
 from redecode import ReDecode
 
 DRAWS = 8       # of z, on the page of `explain`
@@ -39,15 +39,15 @@ class Trace(NamedTuple):
 
 
 @torch.no_grad()
-def trace(system: System, writer: Writer) -> Trace:
-    sentence = writer.source
-    model = system.model
-    source = make_source([sentence], system.vocabulary).to(system.device)
+def trace(bundle: ModelBundle, speller: Speller) -> Trace:
+    sentence = speller.source
+    model = bundle.model
+    source = make_source([sentence], bundle.vocabulary).to(bundle.device)
     with watching(model) as calls:
-        state, drafts = system.start(source)
-    (last,), = search(system.step, state, 1, system.device, system.settings.max_length, system.avoiding_unk(GREEDY))
+        state, drafts = bundle.start(source)
+    (last,), = search(bundle.step, state, 1, bundle.device, bundle.settings.max_length, bundle.avoiding_unk(GREEDY))
     chain = [as_hypothesis(draft, 0) for draft in drafts] + [last]
-    output = system.spell(chain, sentence, replace_unk=True)
+    output = bundle.spell(chain, sentence, replace_unk=True)
 
     gates = [gates_of(module, *inputs) for module, inputs, _ in calls if isinstance(module, SyntacticGCN)]
     probabilities = []
@@ -57,17 +57,17 @@ def trace(system: System, writer: Writer) -> Trace:
         for decoder in model.decoders[:len(drafts)]:
             features = torch.cat([result[0][0] for module, _, result in calls if module is decoder])  # (I, H)
             probabilities.append(decoder.output(features).softmax(-1).cpu())
-    probabilities.append(last_probabilities(system, state, last.words))
+    probabilities.append(last_probabilities(bundle, state, last.words))
 
-    words = [word.lower() for word in system.vocabulary.words]
-    if system.settings.copy:
+    words = [word.lower() for word in bundle.vocabulary.words]
+    if bundle.settings.copy:
         words += sentence.words
     tokens, chosen = [], []
     for written, hypothesis, p in zip(output.drafts, chain, probabilities, strict=True):
         I = len(p)  # a draft that was cut off at the greatest length has no end mark
         tokens.append([*written, MARKS[EOS]][:I])
         chosen.append(torch.tensor([*hypothesis.words, EOS][:I]))
-    return Trace(text=writer.drafts(output.drafts, output.attention)[-1],
+    return Trace(text=speller.drafts(output.drafts, output.attention)[-1],
                  tokens=list(sentence.tokens),
                  heads=torch.tensor(list(sentence.heads), dtype=torch.long),
                  labels=list(sentence.labels),
@@ -81,11 +81,11 @@ def trace(system: System, writer: Writer) -> Trace:
                  chosen=chosen)
 
 
-def last_probabilities(system: System, state: Any, words: list[int]) -> Tensor:
+def last_probabilities(bundle: ModelBundle, state: Any, words: list[int]) -> Tensor:
     """The last decoder's softmax vectors (I, V), as it goes over a sentence that it wrote."""
     steps = []
     for word in [BOS, *words]:
-        log_p, _, state = system.step(state, torch.tensor([word], device=system.device))
+        log_p, _, state = bundle.step(state, torch.tensor([word], device=bundle.device))
         steps.append(log_p[0].exp())
     return torch.stack(steps).cpu()
 
@@ -109,17 +109,17 @@ def gates_of(layer: SyntacticGCN, h: Tensor, A: Tensor, labels: Tensor) -> Tenso
     return layer.message(mapped)[0, :, :, 0].cpu()
 
 
-def explain(system: System, writer: Writer) -> page.Page:
-    found = trace(system, writer)
-    title = system.settings.model
-    if system.settings.synthetic:
+def explain(bundle: ModelBundle, speller: Speller) -> page.Page:
+    found = trace(bundle, speller)
+    title = bundle.settings.model
+    if bundle.settings.synthetic:
         title += ", trained on synthetic data"
     draws = []
     if found.z is not None:
-        generator = torch.Generator(system.device).manual_seed(0)
-        decoded = system.decode([writer.source] * DRAWS, sample_z=True, replace_unk=True, generator=generator)
+        generator = torch.Generator(bundle.device).manual_seed(0)
+        decoded = bundle.decode([speller.source] * DRAWS, sample_z=True, replace_unk=True, generator=generator)
         draws = [outputs[0].tokens for outputs in decoded]
-    return page.explanation(title, writer.text or " ".join(found.tokens), found.text, writer.source,
+    return page.explanation(title, speller.text or " ".join(found.tokens), found.text, speller.source,
                             gates=[layer.tolist() for layer in found.gates],
                             drafts=found.drafts,
                             attention=[attention.tolist() for attention in found.attention],

@@ -1,1 +1,1 @@
-"""Our additions to each paper, as subclasses, and the search that decodes any model."""
+"""Models from settings: our additions around each paper's, and the search that decodes any of them."""

@@ -15,7 +15,7 @@ from gcn import Config, Memory
 SHARPNESS = 3  # of the scores, beside the usual q . k / sqrt(H)
 
 
-class State(NamedTuple):
+class LuongState(NamedTuple):
     hidden: Tensor  # (B, layers, H)
     cell: Tensor    # (B, layers, H)
     keys: Tensor    # (B, J, H)
@@ -35,11 +35,11 @@ class LuongDecoder(nn.Module):
         self.query = nn.Linear(H, H, bias=False)
         self.key = nn.Linear(D, H, bias=False)
 
-    def start(self, h: Tensor, last: Tensor) -> State:
+    def start(self, h: Tensor, last: Tensor) -> LuongState:
         hidden = torch.tanh(self.bridge(last)).transpose(0, 1)
-        return State(hidden, torch.zeros_like(hidden), self.key(h))
+        return LuongState(hidden, torch.zeros_like(hidden), self.key(h))
 
-    def forward(self, previous: Tensor, state: State, memory: Memory) -> tuple[Tensor, Tensor, State]:
+    def forward(self, previous: Tensor, state: LuongState, memory: Memory) -> tuple[Tensor, Tensor, LuongState]:
         y = self.dropout(self.embed(previous))  # (B, I, E)
         layers_first = state.hidden.transpose(0, 1).contiguous(), state.cell.transpose(0, 1).contiguous()
         s, (hidden, cell) = self.lstm(y, layers_first)  # (B, I, H)
@@ -51,4 +51,4 @@ class LuongDecoder(nn.Module):
         c = alpha @ memory.h                                                     # (B, I, D)
 
         features = torch.cat([self.dropout(torch.cat([s, c], -1)), y], -1)
-        return features, alpha, State(hidden.transpose(0, 1), cell.transpose(0, 1), state.keys)
+        return features, alpha, LuongState(hidden.transpose(0, 1), cell.transpose(0, 1), state.keys)

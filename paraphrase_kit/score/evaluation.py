@@ -12,19 +12,20 @@ import torch
 
 from data import Sentence
 from metrics import Tokens
-from paraphrase_kit.cleaning import bare, digest, wording
 from paraphrase_kit.corpus import readers
-from paraphrase_kit.corpus.examples import Example, parse_all, tokenise, view, without_punctuation
+from paraphrase_kit.corpus.examples import Example, parse_all
 from paraphrase_kit.corpus.splits import apart_from
 from paraphrase_kit.messages import UserError, note, progress
+from paraphrase_kit.models.bundle import MAX_TOKENS, ModelBundle, search_batches
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.models.search import GREEDY, Search
-from paraphrase_kit.models.system import MAX_TOKENS, System, search_batches
-from paraphrase_kit.score import formats, leak, reports, saved
-from paraphrase_kit.score.sheet import Sheet, doubles_a_word, is_copy
+from paraphrase_kit.run import runfolder
+from paraphrase_kit.score import finished_run, leak, reports, tables
+from paraphrase_kit.score.finished_run import scored, tokens_of
+from paraphrase_kit.score.scorer import Scorer, doubles_a_word, is_copy
 from paraphrase_kit.score.wordnet import find_wordnet
 from paraphrase_kit.settings import Settings
-from paraphrase_kit.train import runfolder
+from paraphrase_kit.text.cleaning import bare, digest, wording
 from paraphrase_kit.writing import write_output
 
 SHORT = 15  # tokens: in a source for Table 2 of paper A, and on each side in all of paper B
@@ -39,9 +40,9 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
              parser: str | None = None, out: str | Path | Sequence[str | Path] = ()) -> dict[str, Any]:
     """The scores on the run's `test` or `dev` set, or on all pairs of `data`. With `save`, the run keeps them."""
     files = [Path(path) for path in ([out] if isinstance(out, str | Path) else out)]
-    formats.check_out(files, (".csv", ".tex", ".tsv"))
-    system = runfolder.load(run, device, parts, parser)
-    settings = system.settings
+    tables.check_out(files, (".csv", ".tex", ".tsv"))
+    bundle = runfolder.load(run, device, parts, parser)
+    settings = bundle.settings
     how = Search(beam, length_penalty, 0, no_repeat)
     if leak_reference and settings.decoders == 1:
         raise UserError(f"{run} has one decoder, so no draft can leak the reference. Leave out --leak-reference.")
@@ -50,18 +51,19 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
     title, examples = examples_to_score(run, settings, on, data, columns, paper_b_view)
     given_trees = bool(data and examples[0].pair.tree)
     if settings.needs_trees and (given_trees or parser):  # the run's own parser has the right labels, however rare
-        check_labels(run, system, examples, given_trees)
-    sheet = sheet_of(examples, settings, all_references, paper_b_view, wordnet)
-    written = decode(system, [example.source for example in examples], how, replace_unk)  # it sees no reference
+        check_labels(run, bundle, examples, given_trees)
+    scorer = scorer_of(examples, settings, all_references, paper_b_view, wordnet)
+    written = decode(bundle, [example.source for example in examples], how, replace_unk)  # it sees no reference
     drafts = [[scored(words, paper_b_view) for words in draft] for draft in written]
     cut_off = [len(words) >= settings.max_length for words in written[-1]]
 
-    seen = runfolder.read_seen(run)  # in runs of formats 1 to 3, the hashes are of the `bare` sources
+    seen = {source for source, _ in runfolder.read_hashes(run / "seen.json")}  # up to format 3, of `bare` sources
     unseen = [i for i, example in enumerate(examples)
               if not {digest(form(example.pair.source)) for form in (wording, bare)} & seen]
-    result = dict(version=saved.VERSION, data=title, synthetic=Settings(data=tuple(data) or settings.data).synthetic,
+    is_synthetic = Settings(data=tuple(data) or settings.data).synthetic
+    result = dict(version=finished_run.VERSION, data=title, synthetic=is_synthetic,
                   decoding=dict(beam=beam, length_penalty=length_penalty, no_repeat=no_repeat, replace_unk=replace_unk),
-                  cut_off=sum(cut_off), **scores_of(drafts, sheet, unseen))
+                  cut_off=sum(cut_off), **scores_of(drafts, scorer, unseen))
     if data or on == "test":
         pairs = [example.pair for example in examples]
         result["in_dev"] = len(pairs) - len(apart_from(pairs, runfolder.read_held_out(run, "dev"), disjoint=False))
@@ -69,17 +71,17 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
         epochs = max((entry["epoch"] for entry in runfolder.read_log(run)), default=0)
         result["unfinished"] = f"UNFINISHED run, after {epochs:g} of at most {settings.epochs} epochs"
     if leak_reference:
-        leaked = leak.diagnose(system, examples, how)
-        result["leaked"] = sheet.score([scored(words, paper_b_view) for words in leaked]) | {"warning": leak.WARNING}
+        leaked = leak.diagnose(bundle, examples, how)
+        result["leaked"] = scorer.score([scored(words, paper_b_view) for words in leaked]) | {"warning": leak.WARNING}
     if save and settings.start_from:
-        result |= earlier_scores(system, parts, examples, sheet, drafts[-1])
+        result |= earlier_scores(bundle, parts, examples, scorer, drafts[-1])
     if save:
-        saved.keep_scores(run, on, sheet, drafts[-1], result)
+        finished_run.keep_scores(run, on, scorer, drafts[-1], result)
     for path in files:
         if path.suffix.lower() == ".tsv":
-            write_output(path, reports.sentences([example.pair for example in examples], sheet, drafts[-1], cut_off))
+            write_output(path, reports.sentences([example.pair for example in examples], scorer, drafts[-1], cut_off))
         else:
-            formats.save(path, reports.evaluation_table(result))
+            tables.save(path, reports.evaluation_table(result))
     return result
 
 
@@ -107,9 +109,9 @@ def examples_to_score(run: Path, settings: Settings, on: str, data: Sequence[str
     return title, examples
 
 
-def check_labels(run: Path, system: System, examples: list[Example], given_trees: bool) -> None:
+def check_labels(run: Path, bundle: ModelBundle, examples: list[Example], given_trees: bool) -> None:
     """Refuse trees of another scheme. The GCN would read every label that it doesn't know as one and the same."""
-    new = [system.vocabulary.unknown_labels(example.source) for example in examples]
+    new = [bundle.vocabulary.unknown_labels(example.source) for example in examples]
     in_most_arcs = sum(map(len, new)) > sum(len(example.source.arcs) for example in examples) / 2
     in_most_trees = sum(map(any, new)) > len(new) / 2  # as where two schemes differ only in `obj` and `dobj`
     if in_most_arcs or (in_most_trees and given_trees):
@@ -118,8 +120,8 @@ def check_labels(run: Path, system: System, examples: list[Example], given_trees
                         "Label them as its training trees were, or train on trees like these.")
 
 
-def sheet_of(examples: list[Example], settings: Settings, all_references: bool, paper_b_view: bool,
-             wordnet: str | None) -> Sheet:
+def scorer_of(examples: list[Example], settings: Settings, all_references: bool, paper_b_view: bool,
+             wordnet: str | None) -> Scorer:
     """The references are each example's target, and on request its image's other captions."""
     sources = [scored(example.source.words, paper_b_view) for example in examples]
     refs = [[scored(example.target.words, paper_b_view)] for example in examples]
@@ -132,71 +134,61 @@ def sheet_of(examples: list[Example], settings: Settings, all_references: bool, 
             if tokens:
                 refs[i].append(tokens)
     images = [example.pair.image for example in examples]
-    return Sheet(sources, refs, find_wordnet(wordnet), saved.signature(settings, paper_b_view), images)
-
-
-def tokens_of(texts: Sequence[str], settings: Settings, paper_b_view: bool) -> list[Tokens]:
-    return [scored(view(sentence, settings).words, paper_b_view) for sentence in tokenise(texts, settings)]
-
-
-def scored(words: Sequence[str], paper_b_view: bool) -> Tokens:
-    """A word with a space inside counts as two, as it does for any tool that reads the saved lines."""
-    tokens = " ".join(words).split()
-    return without_punctuation(tokens) if paper_b_view else tokens
+    return Scorer(sources, refs, find_wordnet(wordnet), finished_run.signature(settings, paper_b_view), images)
 
 
 # The scores
 
-def decode(system: System, sources: list[Sentence], how: Search, replace_unk: bool = False) -> list[list[Tokens]]:
+def decode(bundle: ModelBundle, sources: list[Sentence], how: Search, replace_unk: bool = False) -> list[list[Tokens]]:
     """For each decoder, its best sentence for each source."""
-    written: list[list[Tokens]] = [[[] for _ in sources] for _ in range(system.settings.decoders)]
+    written: list[list[Tokens]] = [[[] for _ in sources] for _ in range(bundle.settings.decoders)]
     for rows in progress(search_batches(sources, how), "decoding", "batches"):
-        found = system.decode([sources[row] for row in rows], how, replace_unk=replace_unk)
+        found = bundle.decode([sources[row] for row in rows], how, replace_unk=replace_unk)
         for row, outputs in zip(rows, found, strict=True):
             for k, words in enumerate(outputs[0].drafts if outputs else []):
                 written[k][row] = words
     return written
 
 
-def scores_of(drafts: list[list[Tokens]], sheet: Sheet, unseen: list[int]) -> dict[str, Any]:
+def scores_of(drafts: list[list[Tokens]], scorer: Scorer, unseen: list[int]) -> dict[str, Any]:
     """`drafts` has each decoder's sentences, and `unseen` the rows whose source training never saw."""
     def on_rows(rows: Sequence[int]) -> dict[str, Any]:
         if not rows:
             return dict(pairs=0)
-        return dict(pairs=len(rows), model=sheet.score(outputs, rows), copy=sheet.score(sheet.sources, rows))
+        return dict(pairs=len(rows), model=scorer.score(outputs, rows), copy=scorer.score(scorer.sources, rows))
 
     def of_length(least: int, most: float) -> dict[str, Any]:
-        return on_rows([i for i, source in enumerate(sheet.sources) if least <= len(source) <= most])
+        return on_rows([i for i, source in enumerate(scorer.sources) if least <= len(source) <= most])
 
     outputs = drafts[-1]
     result: dict[str, Any] = on_rows(range(len(outputs))) | dict(
-        exact=100 * fmean(output in refs for output, refs in zip(outputs, sheet.refs, strict=True)),
-        copies=sum(map(is_copy, outputs, sheet.sources)),
-        doubled=sum(map(doubles_a_word, outputs, sheet.sources)),
+        exact=100 * fmean(output in refs for output, refs in zip(outputs, scorer.refs, strict=True)),
+        copies=sum(map(is_copy, outputs, scorer.sources)),
+        doubled=sum(map(doubles_a_word, outputs, scorer.sources)),
         unseen=on_rows(unseen), short=of_length(0, SHORT), by_length={})
     for bucket, (least, most) in BUCKETS.items():
         scores = of_length(least, most)
         bleus = {who: scores[who]["bleu"] if scores["pairs"] else None for who in ("model", "copy")}
         result["by_length"][bucket] = scores | bleus
     if len(drafts) > 1:  # Table 5 of paper B: a draft against the reference, and against what the next decoder wrote
-        result["decoders"] = [sheet.score(draft) for draft in drafts]
+        result["decoders"] = [scorer.score(draft) for draft in drafts]
         result["against_previous"] = []
         for draft, following in pairwise(drafts):
-            result["against_previous"].append(replace(sheet, refs=[[tokens] for tokens in following]).score(draft))
+            result["against_previous"].append(replace(scorer, refs=[[tokens] for tokens in following]).score(draft))
     return result
 
 
-def earlier_scores(system: System, parts: Parts | None, examples: list[Example], sheet: Sheet,
+def earlier_scores(bundle: ModelBundle, parts: Parts | None, examples: list[Example], scorer: Scorer,
                    outputs: list[Tokens]) -> dict[str, Any]:
     """For --from: the earlier run on the same test set, and what training on has gained. Nothing if it is gone."""
-    run = Path(system.settings.start_from)
+    run = Path(bundle.settings.start_from)
     try:
-        earlier = runfolder.load(run, system.device, parts, system.settings.parser)
-        if earlier.vocabulary.words != system.vocabulary.words[:len(earlier.vocabulary)]:
+        earlier = runfolder.load(run, bundle.device, parts, bundle.settings.parser)
+        if earlier.vocabulary.words != bundle.vocabulary.words[:len(earlier.vocabulary)]:
             raise UserError(f"{run} is now another run.")
         sources = [example.source for example in parse_all([example.pair for example in examples], earlier.settings)]
     except UserError as error:
         note(f"The earlier run gets no row: {error}")
         return {}
     before = [scored(words, paper_b_view=False) for words in decode(earlier, sources, GREEDY)[-1]]
-    return dict(earlier=dict(run=str(run), model=sheet.score(before), difference=sheet.bootstrap(outputs, before)))
+    return dict(earlier=dict(run=str(run), model=scorer.score(before), difference=scorer.bootstrap(outputs, before)))

@@ -6,9 +6,9 @@ from data import Batch, make_batch
 from metrics import Tokens
 from paraphrase_kit.corpus.examples import Example
 from paraphrase_kit.messages import progress
+from paraphrase_kit.models.bundle import ModelBundle, search_batches
 from paraphrase_kit.models.redecode_additions import WiderLink
 from paraphrase_kit.models.search import Search, search
-from paraphrase_kit.models.system import System, search_batches
 from redecode import ReDecode, State
 
 WARNING = "LEAKED: the earlier decoders were fed the reference. This is a diagnostic, not a result."
@@ -27,15 +27,15 @@ def leaked_start(model: ReDecode, batch: Batch) -> State:
 
 
 @torch.no_grad()
-def diagnose(system: System, examples: list[Example], how: Search) -> list[Tokens]:
+def diagnose(bundle: ModelBundle, examples: list[Example], how: Search) -> list[Tokens]:
     """The last decoder's outputs, after drafts that were fed the reference."""
-    assert isinstance(system.model, ReDecode)
+    assert isinstance(bundle.model, ReDecode)
     outputs: list[Tokens] = [[] for _ in examples]
     for rows in progress(search_batches([example.source for example in examples], how), "diagnosing", "batches"):
         chosen = [examples[row] for row in rows]
-        batch = make_batch([e.source for e in chosen], [e.target for e in chosen], system.vocabulary)
-        state = leaked_start(system.model, batch.to(system.device))
-        found = search(system.model.step, state, len(rows), system.device, system.settings.max_length, how)
+        batch = make_batch([e.source for e in chosen], [e.target for e in chosen], bundle.vocabulary)
+        state = leaked_start(bundle.model, batch.to(bundle.device))
+        found = search(bundle.model.step, state, len(rows), bundle.device, bundle.settings.max_length, how)
         for row, hypotheses in zip(rows, found, strict=True):
-            outputs[row] = system.vocabulary.decode(hypotheses[0].words)
+            outputs[row] = bundle.vocabulary.decode(hypotheses[0].words)
     return outputs

@@ -9,10 +9,10 @@ import metrics
 from metrics import Tokens
 from paraphrase_kit.corpus.readers import Pair
 from paraphrase_kit.messages import UserError, printable
-from paraphrase_kit.score import formats, groups
-from paraphrase_kit.score.formats import COPY, TITLES, Scores, Table, scores_rows, table
+from paraphrase_kit.score import comparing, tables
+from paraphrase_kit.score.scorer import Scorer, doubles_a_word, is_copy
 from paraphrase_kit.score.seeds import seeds_rows
-from paraphrase_kit.score.sheet import Sheet, doubles_a_word, is_copy
+from paraphrase_kit.score.tables import COPY, TITLES, Scores, Table, scores_rows, table
 from paraphrase_kit.writing import csv_text
 
 COLUMNS = ("bleu", "ibleu", "meteor")
@@ -61,7 +61,7 @@ def evaluation(result: Scores) -> str:
     if "leaked" in result:
         parts.append(result["leaked"]["warning"])
     if earlier := result.get("earlier"):
-        parts.append(formats.gain_text("this run", earlier["run"], earlier["difference"]))
+        parts.append(tables.gain_text("this run", earlier["run"], earlier["difference"]))
     if "against_previous" in result:
         against = [(f"decoder {k} against {k + 1}", row) for k, row in enumerate(result["against_previous"], 1)]
         parts.append(table(*scores_rows(against)))
@@ -85,16 +85,16 @@ def evaluation(result: Scores) -> str:
     return "\n\n".join(parts)
 
 
-def sentences(pairs: Sequence[Pair], sheet: Sheet, outputs: list[Tokens], cut_off: list[bool]) -> str:
+def sentences(pairs: Sequence[Pair], scorer: Scorer, outputs: list[Tokens], cut_off: list[bool]) -> str:
     """A line of TSV for each pair: its text as it was written, the output's tokens, their scores and their faults."""
     keys = ["bleu", "meteor", "rouge1", "rouge2", "rougeL", "ter", "self_bleu"]
     rows: list[list[Any]] = [["source", "reference", "output", *(TITLES[key] for key in keys),
                               "source tokens", "copy", "doubled", "cut off"]]
-    for i, (pair, source, output) in enumerate(zip(pairs, sheet.sources, outputs, strict=True)):
-        scores = sheet.sentence(i, output)
-        scores = scores | dict(bleu=sentence_bleu(output, sheet.refs[i]), ter=metrics.ter_rate([scores]),
+    for i, (pair, source, output) in enumerate(zip(pairs, scorer.sources, outputs, strict=True)):
+        scores = scorer.sentence(i, output)
+        scores = scores | dict(bleu=sentence_bleu(output, scorer.refs[i]), ter=metrics.ter_rate([scores]),
                                self_bleu=sentence_bleu(output, [source]))
-        references = [pair.target, *pair.others] if len(sheet.refs[i]) > 1 else [pair.target]
+        references = [pair.target, *pair.others] if len(scorer.refs[i]) > 1 else [pair.target]
         texts = [pair.source, " ||| ".join(references), " ".join(output)]
         faults = [is_copy(output, source), doubles_a_word(output, source), cut_off[i]]
         rows.append([*map(printable, texts), *(f"{scores[key]:.2f}" for key in keys), len(source), *map(int, faults)])
@@ -116,21 +116,21 @@ def compare(folders: Sequence[Path], out: Sequence[Path] = (), keys: Sequence[st
     """What `compare` prints."""
     if not set(keys) <= set(TITLES):
         raise UserError(f"metrics must be a list of these names: {', '.join(TITLES)}.")
-    formats.check_out(out)
-    sheet, runs = groups.on_the_same_tokens(groups.read_runs(folders))
-    models, settings = groups.named_rows(runs)
+    tables.check_out(out)
+    scorer, runs = comparing.on_the_same_tokens(comparing.read_runs(folders))
+    models, settings = comparing.named_rows(runs)
     figures = {name: [[run.scores["model"][key] for run in seeds] for key in keys] for name, seeds in models.items()}
     copy = runs[0].scores["copy"]
-    header = ["model", "seeds", *(formats.titles(copy)[key] for key in keys)]
-    rows = seeds_rows(figures, [copy[key] for key in keys], groups.baselines(models).items())
+    header = ["model", "seeds", *(tables.titles(copy)[key] for key in keys)]
+    rows = seeds_rows(figures, [copy[key] for key in keys], comparing.baselines(models).items())
     notes = [f"Greedy decoding on the {test_set(runs[0].scores)}.", *overlap([run.scores for run in runs]), *settings,
              LEGEND]
     if len(runs) in (2, len(models)):  # the seeds give no test, so the test set must
         alone = models if len(runs) == len(models) else {str(run.folder): [run] for run in runs}
-        for name, baseline in groups.baselines(alone).items():
-            test = sheet.bootstrap(alone[name][0].outputs, alone[baseline][0].outputs)
-            notes.append(formats.gain_text(name, baseline, test))
+        for name, baseline in comparing.baselines(alone).items():
+            test = scorer.bootstrap(alone[name][0].outputs, alone[baseline][0].outputs)
+            notes.append(tables.gain_text(name, baseline, test))
     content = Table(header, rows, [*notes, runs[0].scores["model"]["signature"]])
     for path in out:
-        formats.save(path, content)
+        tables.save(path, content)
     return str(content)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from paraphrase_kit.score.formats import COPY, Estimate
+from paraphrase_kit.score.tables import COPY, Estimate
 
 
 def seeds_rows(figures: Mapping[str, list[list[float]]], copying: Sequence[float | None],

@@ -9,12 +9,12 @@ from statistics import fmean
 from typing import Any
 
 from paraphrase_kit import charts
-from paraphrase_kit.score import leak, saved
+from paraphrase_kit.run import runfolder
+from paraphrase_kit.score import finished_run, leak
 from paraphrase_kit.score.evaluation import BUCKETS
-from paraphrase_kit.score.formats import COPY, TITLES, table
 from paraphrase_kit.score.seeds import seeds_rows
+from paraphrase_kit.score.tables import COPY, TITLES, table
 from paraphrase_kit.study.experiments import EXPERIMENTS, SEEDS, SIZES
-from paraphrase_kit.train import runfolder
 
 Records = Mapping[str, Any]  # by a run's name, such as quora50k-rnn-42
 Columns = Mapping[str, str]  # by a column's title, the keys that lead to its figure in a record
@@ -36,7 +36,7 @@ def read_records(folder: Path) -> dict[str, Any]:
     for path in sorted(folder.glob("*-[0-9]*.json")):
         with runfolder.opening(path):
             record = runfolder.read_json(path)
-            records[path.stem] = record | {"test": saved.up_to_date(record["test"])}
+            records[path.stem] = record | {"test": finished_run.up_to_date(record["test"])}
     return records
 
 

@@ -14,17 +14,18 @@ from typing import Any
 import torch
 
 import metrics
+from paraphrase_kit import machine
 from paraphrase_kit.corpus import downloads
 from paraphrase_kit.corpus.examples import parse_all
 from paraphrase_kit.messages import UserError, note, say
+from paraphrase_kit.run import runfolder
 from paraphrase_kit.score.evaluation import evaluate
-from paraphrase_kit.score.saved import read_scores
+from paraphrase_kit.score.finished_run import read_scores
 from paraphrase_kit.settings import Settings, flag_name, resolve
 from paraphrase_kit.study import findings
 from paraphrase_kit.study.experiments import EXPERIMENTS, SEEDS, Job
 from paraphrase_kit.study.findings import Records
-from paraphrase_kit.train import machine, runfolder
-from paraphrase_kit.training import train_and_score
+from paraphrase_kit.train.stages import train_and_score
 from paraphrase_kit.writing import LEFT_ALONE, is_users, write_output, write_text
 
 PUBLISHED = {  # the file behind the published records, and how it differs from the one that `download` fetches
@@ -168,12 +169,12 @@ def finish(job: Job, flags: dict[str, Any], run: Path, path: Path, device: torch
 
 def diversity(run: Path, device: torch.device, draws: int = 5) -> dict[str, float]:
     """What MultiSample is for: how much greedy outputs vary over draws of z, as a mean over development sources."""
-    system = runfolder.load(run, device)
-    examples = parse_all(runfolder.read_held_out(run, "dev"), system.settings)
+    bundle = runfolder.load(run, device)
+    examples = parse_all(runfolder.read_held_out(run, "dev"), bundle.settings)
     generator = torch.Generator(device).manual_seed(0)
     rounds = []
     for _ in range(draws):
-        decoded = system.decode([example.source for example in examples], sample_z=True, generator=generator)
+        decoded = bundle.decode([example.source for example in examples], sample_z=True, generator=generator)
         rounds.append([found[0].tokens for found in decoded])
     samples = list(zip(*rounds, strict=True))  # for each source, its outputs
     return dict(sentences=fmean(len(set(map(tuple, hyps))) for hyps in samples),

@@ -1,1 +1,1 @@
-"""The training loop with a development set, and the run folder."""
+"""From flags to a trained and scored run. The loop itself is in paraphrase.py."""

@@ -11,8 +11,8 @@ from paraphrase_kit.corpus.wordvectors import vector_size
 from paraphrase_kit.messages import UserError, note, quoted
 from paraphrase_kit.models import parts as own
 from paraphrase_kit.models.parts import Parts
+from paraphrase_kit.run import runfolder
 from paraphrase_kit.settings import GIVEN, Settings, flag_name, resolve, resolve_from, typed
-from paraphrase_kit.train import runfolder
 
 
 class Plan(NamedTuple):

@@ -22,18 +22,16 @@ from torch import Tensor, nn
 import metrics
 import paraphrase
 from data import Batch, make_batch, pieces, similar_batches
-from paraphrase_kit import charts
-from paraphrase_kit.cleaning import digest
-from paraphrase_kit.corpus.compact import Sentences
-from paraphrase_kit.corpus.examples import Example
+from paraphrase_kit import charts, machine
+from paraphrase_kit.corpus.examples import Example, PackedSentences
+from paraphrase_kit.machine import RANK, WORLD
 from paraphrase_kit.messages import UserError, note, progress
-from paraphrase_kit.models.build import Model, embeddings
-from paraphrase_kit.models.probe import probe
-from paraphrase_kit.models.system import System
+from paraphrase_kit.models.build import Model, embeddings, probe
+from paraphrase_kit.models.bundle import ModelBundle
+from paraphrase_kit.run import runfolder
+from paraphrase_kit.run.behaviour import weights_to_save
 from paraphrase_kit.settings import Settings
-from paraphrase_kit.train import machine, runfolder
-from paraphrase_kit.train.machine import RANK, WORLD
-from paraphrase_kit.train.weights import weights_to_save
+from paraphrase_kit.text.cleaning import digest
 from paraphrase_kit.writing import write_text
 
 LOOK_EVERY = 20  # steps between looks at the loss, for the progress bar and to see that it is finite
@@ -50,12 +48,12 @@ class Progress:
 
 
 class Trainer:
-    def __init__(self, system: System, sources: Sentences, targets: Sentences) -> None:
-        self.system = system
+    def __init__(self, bundle: ModelBundle, sources: PackedSentences, targets: PackedSentences) -> None:
+        self.bundle = bundle
         self.sources = sources
         self.targets = targets
-        self.settings = settings = system.settings
-        self.model = system.model
+        self.settings = settings = bundle.settings
+        self.model = bundle.model
         self.optimizer = paraphrase.make_optimizer(weight_groups(self.model, settings), settings.learning_rate)
         for word_vectors in self.optimizer.param_groups[1:]:
             word_vectors["lr"] *= settings.embedding_rate
@@ -122,7 +120,7 @@ class Trainer:
             for group in self.optimizer.param_groups:
                 group["lr"] *= self.settings.rate_decay
         if self.stale() == 0:
-            keep_weights(run, weights_to_save(self.system))
+            keep_weights(run, weights_to_save(self.bundle))
 
     @torch.no_grad()
     def evaluate(self, dev: list[Example]) -> dict[str, Any]:
@@ -132,12 +130,12 @@ class Trainer:
         by_length = np.argsort([len(example.target.tokens) for example in dev], kind="stable")
         for rows in pieces(by_length, self.settings.batch_size):
             batch = make_batch([dev[row].source for row in rows], [dev[row].target for row in rows],
-                               self.system.vocabulary)
-            loss, terms = self.model(batch.to(self.system.device))
+                               self.bundle.vocabulary)
+            loss, terms = self.model(batch.to(self.bundle.device))
             add_up(sums, terms | {"loss": loss}, batch.lengths)
         self.finite(means(sums)["loss"])
 
-        outputs = [found[0].tokens for found in self.system.decode([example.source for example in dev])]
+        outputs = [found[0].tokens for found in self.bundle.decode([example.source for example in dev])]
         sources = [example.source.words for example in dev]
         bleu = metrics.bleu(outputs, [[example.target.words] for example in dev])
         self_bleu = metrics.bleu(outputs, [[source] for source in sources])
@@ -160,11 +158,11 @@ class Trainer:
 
     def probe(self) -> None:
         batch = self.batch(range(min(3, len(self.sources))))
-        probe(self.model, batch, len(self.system.vocabulary), self.settings, self.system.parts)
+        probe(self.model, batch, len(self.bundle.vocabulary), self.settings, self.bundle.parts)
 
     def begin_step(self, rows: np.ndarray) -> Batch:
         """Set the step's seed and rate, and count it. Returns this process's part of the batch."""
-        machine.seed(digest(f"{self.settings.seed} {self.progress.step} {RANK}"), self.system.device)
+        machine.seed(digest(f"{self.settings.seed} {self.progress.step} {RANK}"), self.bundle.device)
         if self.settings.schedule == "linear":
             for group, full_rate in zip(self.optimizer.param_groups, self.full_rates, strict=True):
                 group["lr"] = full_rate * linear_schedule(self.progress.step, self.last_step)
@@ -183,7 +181,7 @@ class Trainer:
     def batch(self, rows: Sequence[int]) -> Batch:
         sources = [self.sources[row] for row in rows]
         targets = [self.targets[row] for row in rows]
-        return make_batch(sources, targets, self.system.vocabulary).to(self.system.device)
+        return make_batch(sources, targets, self.bundle.vocabulary).to(self.bundle.device)
 
     def finite(self, value: float) -> float:
         if not math.isfinite(value):
@@ -216,7 +214,7 @@ class Trainer:
     def save(self, run: Path, best: dict[str, Tensor] | None = None) -> None:
         if RANK == 0:
             self.finite(sum(float(weight.detach().sum()) for weight in self.model.parameters()))
-            state = dict(model=weights_to_save(self.system), optimizer=self.optimizer.state_dict(),
+            state = dict(model=weights_to_save(self.bundle), optimizer=self.optimizer.state_dict(),
                          optimizer_kind=kind_of(self.optimizer), plateau=self.plateau.state_dict(),
                          progress=vars(self.progress), best=best)
             runfolder.save_tensors(run / "latest.pt", state)
@@ -230,7 +228,7 @@ class Trainer:
 
     def restore(self, run: Path) -> None:
         state = runfolder.load_tensors(run / "latest.pt")
-        runfolder.load_weights(self.system, state["model"], run)
+        runfolder.load_weights(self.bundle, state["model"], run)
         adam = kind_of(torch.optim.Adam(self.model.parameters(), self.settings.learning_rate))  # up to format 4
         with runfolder.opening(run / "latest.pt"):
             if state.get("optimizer_kind", adam) == kind_of(self.optimizer):

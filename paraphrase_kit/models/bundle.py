@@ -1,0 +1,127 @@
+"""A model with its vocabulary and settings: tokens in, tokens out."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data import EOS, PAD, UNK, Sentence, Source, Vocabulary, make_source, pieces
+from paraphrase_kit.models.build import build_model
+from paraphrase_kit.models.gcn_additions import by_word, pointers
+from paraphrase_kit.models.parts import Parts
+from paraphrase_kit.models.search import GREEDY, Hypothesis, Search, search
+from paraphrase_kit.settings import Settings
+from redecode import Draft, State
+
+ROWS = 512        # hypotheses searched together
+MAX_TOKENS = 200  # in a source
+
+
+class Decoded(NamedTuple):
+    drafts: list[list[str]]  # each decoder's tokens, in lower case
+    attention: list[Tensor]  # each decoder's attention on what it reads: the source, or the draft before
+    score: float
+
+    @property
+    def tokens(self) -> list[str]:
+        return self.drafts[-1]
+
+
+class ModelBundle:
+    def __init__(self, settings: Settings, vocabulary: Vocabulary, device: torch.device, parts: Parts) -> None:
+        self.settings = settings
+        self.vocabulary = vocabulary
+        self.device = device
+        self.parts = parts
+        self.model = build_model(settings, vocabulary, parts).to(device).eval()
+
+    @torch.no_grad()
+    def decode(self, sources: Sequence[Sentence], how: Search = GREEDY, sample_z: bool = False,
+               replace_unk: bool = False, generator: torch.Generator | None = None) -> list[list[Decoded]]:
+        """Each source's outputs, best first. The default is the papers' greedy decoding."""
+        if replace_unk:
+            how = self.avoiding_unk(how)
+        results: list[list[Decoded]] = [[] for _ in sources]
+        for rows in search_batches(sources, how):
+            source = make_source([sources[row] for row in rows], self.vocabulary).to(self.device)
+            if sample_z and self.settings.paper == "B":
+                source.noise = torch.randn(len(rows), self.settings.latent, device=self.device, generator=generator)
+            state, drafts = self.start(source)
+            found = search(self.step, state, len(rows), self.device, self.settings.max_length, how, generator)
+            for b, row in enumerate(rows):
+                earlier = [as_hypothesis(draft, b) for draft in drafts]
+                results[row] = [self.spell([*earlier, last], sources[row], replace_unk) for last in found[b]]
+        return results
+
+    def start(self, source: Source) -> tuple[Any, Sequence[Draft]]:
+        """The first state for `step`, and the drafts that came before it."""
+        state = self.model.start(source)
+        if isinstance(state, State):
+            return state._replace(drafts=()), state.drafts
+        if self.settings.copy:
+            return (state, pointers(source.words, source.sentences, source.sentences, len(self.vocabulary))), ()
+        return state, ()
+
+    def step(self, state: Any, word: Tensor) -> tuple[Tensor, Tensor, Any]:
+        """The model's `step`. A word that was copied from beyond the vocabulary has no vector, and is read as <unk>."""
+        if not self.settings.copy:
+            return self.model.step(state, word)
+        state, source = state
+        log_p, alpha, state = self.model.step(state, word.masked_fill(word >= len(self.vocabulary), UNK))
+        return by_word(log_p, source), alpha, (state, source)
+
+    def avoiding_unk(self, how: Search) -> Search:
+        """A model that copies has better words than <unk>, and one without attention has none to put in its place."""
+        if self.settings.copy or not self.settings.attention:
+            return replace(how, banned=(*how.banned, UNK))
+        return how
+
+    def within(self, how: Search, source: Sentence, least: Counter[str], most: Counter[str]) -> Search:
+        """A search that writes only these words, each between `least` and `most` times."""
+        must: Counter[int] = Counter()
+        may: Counter[int] = Counter()
+        for word in most:
+            i = self.vocabulary.index.get(word, UNK)
+            if i == UNK and word not in source.words:
+                continue
+            if i == UNK and self.settings.copy:
+                i = len(self.vocabulary) + source.words.index(word)
+            must[i] += least[word]
+            may[i] += most[word]
+        return replace(how, limits=tuple((i, must[i], may[i]) for i in may))
+
+    def spell(self, chain: list[Hypothesis], source: Sentence, replace_unk: bool) -> Decoded:
+        """Ids to words. An <unk> can give way to the word that the decoder attended to most, in what it was reading."""
+        V = len(self.vocabulary)
+        drafts = []
+        read = source.words
+        for hypothesis in chain:
+            tokens = []
+            for i, word in enumerate(hypothesis.words):
+                if word >= V:  # it was copied
+                    tokens.append(read[word - V])
+                elif word == UNK and replace_unk:
+                    tokens.append(read[int(hypothesis.attention[i, :len(read)].argmax())])
+                else:
+                    tokens.append(self.vocabulary.words[word].lower())
+            drafts.append(tokens)
+            read = tokens or read[:1]
+        return Decoded(drafts, [hypothesis.attention for hypothesis in chain], chain[-1].score)
+
+
+def search_batches(sources: Sequence[Sentence], how: Search) -> list[np.ndarray]:
+    """The rows to search together, by length. A source that is empty or over the limit gets no output."""
+    lengths = np.array([len(source.tokens) for source in sources], int)
+    order = lengths.argsort(kind="stable")
+    fits = (lengths[order] > 0) & (lengths[order] <= MAX_TOKENS)
+    return pieces(order[fits], max(ROWS // how.beam, 1))
+
+
+def as_hypothesis(draft: Draft, b: int) -> Hypothesis:
+    """An earlier decoder's draft of sentence b, in the form that the search gives the last one's."""
+    words = [word for word in draft.words[b].tolist() if word not in (PAD, EOS)]
+    return Hypothesis(words, 0, draft.attention[b].cpu())

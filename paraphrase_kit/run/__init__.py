@@ -1,0 +1,1 @@
+"""A run's folder, and whether today's code may open it."""

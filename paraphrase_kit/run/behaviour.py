@@ -1,0 +1,70 @@
+"""A few numbers that a model gives on a few fixed pairs. They tell whether today's code computes what a run's did.
+
+The code's text can't tell, since a comment or an upgrade changes it too. The pairs are part of the run format.
+"""
+
+from collections.abc import Mapping
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+import torch
+from spacy.tokens import Doc
+from spacy.vocab import Vocab
+from torch import Tensor
+
+from data import MARKS, Batch, Sentence, from_spacy, make_batch
+from paraphrase_kit import machine
+from paraphrase_kit.models.bundle import ModelBundle
+
+SOURCE_LENGTHS = (15, 12, 10, 7, 3)  # in all, enough words for each of spaCy's labels
+TARGET_LENGTHS = (3, 4, 2, 4, 4)
+TOLERANCE = 5e-3  # nats. In trials, weights rounded to TF32 moved a number by 0.002, and a leaky ReLU by 0.02 or more
+
+
+def weights_to_save(bundle: ModelBundle) -> dict[str, Tensor]:
+    """The state dict, with what these weights compute in its metadata. In one file the two can't get out of step."""
+    first = compute(bundle, seed=0)
+    second = compute(bundle, seed=1)  # what a student's model draws at random is left out
+    steady = {name: values for name, values in first.items() if np.allclose(values, second[name], atol=TOLERANCE / 50)}
+    weights: Any = bundle.model.state_dict()
+    weights._metadata["behaviour"] = steady
+    return weights
+
+
+def agrees(bundle: ModelBundle, weights: Mapping[str, Tensor]) -> bool:
+    """Does a model that has loaded these weights give their numbers? Those of formats 1 to 4 have none."""
+    recorded = getattr(weights, "_metadata", {}).get("behaviour", {})
+    now = compute(bundle, seed=0) if recorded else {}
+    return all(np.allclose(now[name], values, atol=TOLERANCE) for name, values in recorded.items())
+
+
+def compute(bundle: ModelBundle, seed: int) -> dict[str, list[float]]:
+    """The loss, and the log p of the references' words as decoding finds them. cuDNN is off, as it rounds to TF32."""
+    batch = fixed_pairs(bundle).to(bundle.device)
+    with machine.as_guest(bundle.device), torch.no_grad(), torch.backends.cudnn.flags(enabled=False):
+        machine.seed(seed, bundle.device)
+        loss, terms = bundle.model.eval()(batch)
+        loss = loss - terms.get("multisample", 0)  # which draws z
+        state, _ = bundle.start(batch.source)
+        steps = []
+        for previous, target in zip(batch.previous.T, batch.target.T, strict=True):
+            log_p, _, state = bundle.step(state, previous)
+            steps.append(log_p.gather(1, target[:, None]))
+    return {"loss": [loss.item()], "decoding": batch.unpad(torch.cat(steps, 1)).tolist()}
+
+
+def fixed_pairs(bundle: ModelBundle) -> Batch:
+    """Nonsense, from one unknown word and the run's commonest ones. Each reference starts as its source does."""
+    vocabulary = bundle.vocabulary
+    words = cycle(["Xqzy", *vocabulary.words[len(MARKS):]])
+    labels = cycle(vocabulary.labels[1:])
+    sources, references = [], []
+    for source_length, target_length in zip(SOURCE_LENGTHS, TARGET_LENGTHS, strict=True):
+        tokens = list(islice(words, min(source_length, bundle.settings.max_length)))
+        root = len(tokens) // 2
+        heads = [root + int((j - root) / 2) for j in range(len(tokens))]  # half of the way to the root
+        doc = Doc(Vocab(), tokens, heads=heads, deps=[next(labels) for _ in tokens])
+        sources.append(from_spacy(doc))
+        references.append(Sentence(tokens[:target_length]))
+    return make_batch(sources, references, vocabulary)
