@@ -171,8 +171,8 @@ def load_weights(bundle: ModelBundle, weights: Mapping[str, Tensor], run: Path, 
     bundle.model.load_state_dict(weights)
     if same_code and not behaviour.agrees(bundle, weights):
         raise UserError(f"the code now computes something else with the weights of {run} than it did in training. "
-                        f"{way_back(run, bundle)}\nOr train anew with another --out, or train these weights further "
-                        f"with the new code: train --from {quoted(run)}")
+                        f"{way_back(run, bundle)}\nOr train anew: choose another --out, or delete the run. "
+                        f"To train its weights further with the new code: train --from {quoted(run)}")
 
 
 def way_back(run: Path, bundle: ModelBundle) -> str:

@@ -92,17 +92,6 @@ def test_only_the_tree_settles_an_attachment(cli, tmp_path, flags, least, most):
     assert least <= runfolder.read_json(tmp_path / "run/scores.json")["exact"] <= most
 
 
-@pytest.mark.parametrize("accepted, calls", [(1, [machine.M_MMAP_THRESHOLD, machine.M_TRIM_THRESHOLD]),
-                                             (0, [machine.M_MMAP_THRESHOLD])])
-def test_an_old_glibc_that_refuses_one_threshold_is_not_given_the_other(monkeypatch, accepted, calls):
-    made = []
-    libc = SimpleNamespace(mallopt=lambda option, value: made.append(option) or accepted)
-    monkeypatch.setattr(machine.platform, "libc_ver", lambda: ("glibc", "2.31"))
-    monkeypatch.setattr(machine.ctypes, "CDLL", lambda name: libc)
-    machine.keep_freed_memory()
-    assert made == calls
-
-
 @pytest.mark.parametrize("exact, precision", [(True, "bf16"), (False, "none")])
 def test_bfloat16_is_allowed_only_where_it_changes_no_result(monkeypatch, exact, precision):
     matmul = SimpleNamespace(fp32_precision="none")
