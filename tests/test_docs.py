@@ -88,6 +88,7 @@ def test_the_readmes_figures_are_those_of_the_records():
         *(f"{figure(run)} | {figure(run, ibleu)}" for run in ("quora-luong", "quora-quick")),
         f"{figure('quora-quick', 'test copy bleu')} | {figure('quora-quick', 'test copy ibleu')}",
         *(figure(run, keys) for run in (rnn, gcn) for keys in ("test model bleu", ibleu)),
+        str(difference(seeds("quora100k-fixed-gcn"), seeds("quora100k-fixed-rnn"))),
         *map(str, findings.PAPER_A["quora50k"]),
         str(difference(seeds(gcn), seeds(rnn))), f"{difference(seeds(gcn), seeds(shuffled)).value:.2f}",
         *(str(findings.PAPER_B[corpus]["vae-iterdec2"][0]) for corpus in ("quora", "coco")),
