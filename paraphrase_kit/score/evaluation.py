@@ -64,8 +64,8 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
     result = dict(version=finished_run.VERSION, data=title, synthetic=is_synthetic,
                   decoding=dict(beam=beam, length_penalty=length_penalty, no_repeat=no_repeat, replace_unk=replace_unk),
                   cut_off=sum(cut_off), **scores_of(drafts, scorer, unseen))
+    pairs = [example.pair for example in examples]
     if data or on == "test":
-        pairs = [example.pair for example in examples]
         result["in_dev"] = len(pairs) - len(apart_from(pairs, runfolder.read_held_out(run, "dev"), disjoint=False))
     if not save and not runfolder.is_finished(run):
         epochs = max((entry["epoch"] for entry in runfolder.read_log(run)), default=0)
@@ -79,7 +79,7 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
         finished_run.keep_scores(run, on, scorer, drafts[-1], result)
     for path in files:
         if path.suffix.lower() == ".tsv":
-            write_output(path, reports.sentences([example.pair for example in examples], scorer, drafts[-1], cut_off))
+            write_output(path, reports.sentences(pairs, scorer, drafts[-1], cut_off))
         else:
             tables.save(path, reports.evaluation_table(result))
     return result
@@ -121,7 +121,7 @@ def check_labels(run: Path, bundle: ModelBundle, examples: list[Example], given_
 
 
 def scorer_of(examples: list[Example], settings: Settings, all_references: bool, paper_b_view: bool,
-             wordnet: str | None) -> Scorer:
+              wordnet: str | None) -> Scorer:
     """The references are each example's target, and on request its image's other captions."""
     sources = [scored(example.source.words, paper_b_view) for example in examples]
     refs = [[scored(example.target.words, paper_b_view)] for example in examples]
