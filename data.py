@@ -51,6 +51,15 @@ def from_spacy(doc: Doc) -> Sentence:
     return Sentence(tokens, heads, labels)
 
 
+def parse(texts: Iterable[str], parser: str = PARSER) -> list[Sentence]:
+    """For `story`. The kit runs spaCy through a cache, and then calls `from_spacy` too. "blank:en" gives no trees."""
+    try:
+        nlp = spacy.load(parser)
+    except OSError as error:
+        raise ValueError(f"spaCy can't load {parser}. Install it: python -m spacy download {parser}") from error
+    return [from_spacy(doc) for doc in nlp.pipe(texts)]
+
+
 # The vocabulary
 
 class Vocabulary:
@@ -103,7 +112,7 @@ def zipf(V: int) -> Tensor:
     return -torch.arange(1.0, V + 1).log()
 
 
-# Batches. What steers Python code stays on the CPU, so that a GPU isn't waited for.
+# Batches
 
 @dataclass
 class Source:
@@ -111,12 +120,13 @@ class Source:
     sentences: Sequence[Sentence]
     words: Tensor      # (B, J)
     adjacency: Tensor  # (B, J, J) 1 at [b, u, v] if word u is the head of word v
-    labels: Tensor     # (B, J) the label of the arc into each word; on the CPU
-    lengths: Tensor    # (B,) on the CPU
+    labels: Tensor     # (B, J) the label of the arc into each word
+    lengths: Tensor    # (B,) always on the CPU, where torch wants them for packing
     noise: Tensor | None = None  # (B, Z) with it, paper B draws z instead of taking its mean
 
     def to(self, device: torch.device) -> "Source":
-        return replace(self, words=self.words.to(device), adjacency=self.adjacency.to(device))
+        return replace(self, words=self.words.to(device), adjacency=self.adjacency.to(device),
+                       labels=self.labels.to(device))
 
 
 @dataclass
@@ -126,7 +136,8 @@ class Batch:
     previous: Tensor  # (B, I) the decoder's input: BOS, then the reference
     target: Tensor    # (B, I) what it should say: the reference, then EOS
     places: Tensor    # (N,) where the N real words are in the flattened target
-    lengths: Tensor   # (B,) on the CPU
+    lengths: Tensor   # (B,) always on the CPU
+    number: int = 0   # its place in the whole of training, from 1
 
     def to(self, device: torch.device) -> "Batch":
         return replace(self, source=self.source.to(device), previous=self.previous.to(device),
@@ -162,7 +173,7 @@ def adjacency_matrix(heads: Tensor, labels: Tensor) -> Tensor:
     u = torch.arange(J)[:, None]              # (J, 1)
     is_head = u == heads[:, None, :]          # (B, J, J)
     has_arc = (labels != NO_ARC)[:, None, :]  # (B, 1, J) a root has none, and nor has padding
-    return (is_head & has_arc).float()
+    return (is_head & has_arc).to(torch.get_default_dtype())
 
 
 def make_source(sentences: Sequence[Sentence], vocabulary: Vocabulary) -> Source:
@@ -201,20 +212,7 @@ def pieces(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return [rows[i:i + size] for i in range(0, len(rows), size)]
 
 
-# Only `story` and the labs use what follows. The commands parse through a cache, in paraphrase_kit/corpus/parsing.py,
-# and their synthetic pairs are in paraphrase_kit/corpus/toy.py.
-
-def parse(texts: Iterable[str], parser: str = PARSER) -> list[Sentence]:
-    """`parser` is a spaCy pipeline's name or folder. "blank:en" needs no download, and gives tokens alone."""
-    try:
-        nlp = spacy.load(parser)
-    except OSError as error:
-        raise ValueError(f"spaCy can't load {parser}. Install it with `python -m spacy download {parser}`, or give "
-                         "the `parser` folder that `python paraphrase.py download parser` prints.") from error
-    return [from_spacy(doc) for doc in nlp.pipe(texts)]
-
-
-# Synthetic pairs, to learn from in a minute. Each frame's tree is written out, so they need no parser.
+# Synthetic pairs, for `story` to learn from in a minute. Each frame's tree is written out, so they need no parser.
 
 PEOPLE = ["cook", "nurse", "pilot", "judge", "poet", "farmer", "teacher", "lawyer", "doctor", "student"]
 DEEDS = ["sold", "bought", "found", "painted", "cleaned", "fixed", "moved", "lost"]

@@ -12,7 +12,7 @@ E embedding size, H hidden size, D = 2H, F size of the decoder's features.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -23,20 +23,19 @@ from data import PAD, Batch, Source
 
 @dataclass(frozen=True)
 class Config:
-    """The defaults are section 5.2's, for Quora."""
+    """The defaults are section 5.2's, for Quora. Each number, string or truth value here is a flag of `train`."""
     embedding: int = 256
     hidden: int = 128
     layers: int = 1             # of the BiGRU and of the decoder
     dropout: float = 0.2
     gcn_layers: int = 1         # 0 gives the paper's RNN baseline
     gates: bool = True
-    gcn_weights: str = "label"  # or "direction": all arcs of one direction share a matrix
+    gcn_weights: Literal["label", "direction"] = "label"  # with "direction", arcs of one direction share a matrix
     edge_dropout: float = 0.2
     gcn_dropout: bool = False   # whether "dropout between layers" includes the GCN's input
     embedding_std: float = 1.0
-    # Only the kit sets these three, for --tie and for parts of your own.
-    readout: int | None = None  # size of the vector that chooses a word, if not `hidden`
-    encoder: Callable[..., Any] | None = None  # a class to build in the place of Encoder
+    readout: int = 0            # size of the vector that chooses a word; 0 is `hidden`
+    encoder: Callable[..., Any] | None = None  # a class of your own, to build in the place of Encoder
     decoder: Callable[..., Any] | None = None  # and of Decoder
 
 
@@ -94,7 +93,7 @@ def by_label(maps: nn.ModuleList, x: Tensor, labels: Tensor) -> Tensor:
     """maps[labels[b, j]](x[b, j]) for every word. Sorted by label, the words need one matrix product for each."""
     if len(maps) == 1:
         return maps[0](x)
-    order = labels.flatten().argsort(stable=True).to(x.device)
+    order = labels.flatten().argsort(stable=True)
     counts = labels.flatten().bincount(minlength=len(maps)).tolist()
     groups = x.flatten(0, 1).index_select(0, order).split(counts)
     mapped = torch.cat([linear(group) for linear, group in zip(maps, groups, strict=True)])
@@ -202,7 +201,7 @@ class Decoder(nn.Module):
 class Steps(NamedTuple):
     """What the decoder has in hand when it chooses a word. There is a row for each word to choose."""
     features: Tensor  # (N, F)
-    alpha: Tensor     # (N, J) the attention. Only the kit reads it, for --copy and `explain`
+    alpha: Tensor     # (N, J) the attention, by which a model could copy a source word
 
 
 class Output(nn.Module):
@@ -210,10 +209,11 @@ class Output(nn.Module):
 
     def __init__(self, F: int, readout: int, V: int) -> None:
         super().__init__()
-        # A departure: the paper maps the features straight to V. Narrowing them first is a fifth of the work.
+        # The paper's equation maps the features straight to V. The code that it builds on, its reference 30, narrows
+        # them first, and so do we. That is a fifth of the work.
         self.narrow = nn.Linear(F, readout, bias=False)
         self.linear = nn.Linear(readout, V)
-        self.criterion: nn.Module = nn.CrossEntropyLoss(reduction="none")  # a module, so that the kit can wrap it
+        self.criterion: nn.Module = nn.CrossEntropyLoss(reduction="none")  # a loss for each word
 
     def logits(self, steps: Steps) -> Tensor:
         return self.linear(self.narrow(steps.features))  # (N, V)
@@ -237,7 +237,7 @@ class Seq2Seq(nn.Module):
         target_embed = nn.Embedding(V, config.embedding)
         self.decoder = (config.decoder or Decoder)(config, target_embed)
         self.output: Any = Output(self.decoder.size, config.readout or config.hidden, V)
-        self.embeddings = source_embed, target_embed  # kept only for the kit: --tie, --glove and --embedding-rate
+        self.embeddings = source_embed, target_embed  # the word vectors, to tie or to fill from GloVe
         for embed in self.embeddings:
             nn.init.normal_(embed.weight, std=config.embedding_std)
 

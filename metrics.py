@@ -1,6 +1,7 @@
 """BLEU, ROUGE, TER and METEOR, as sacreBLEU, rouge-score and NLTK compute them.
 
-After those four come iBLEU and distinct-n, and last METEOR's stemmer and a test of significance.
+After those four come iBLEU and distinct-n, and METRICS, the table of them all. Last are METEOR's stemmer and a test of
+significance.
 
 A sentence is a list of tokens. `hyps` has a system's sentences, and `refs[i]` all the references of `hyps[i]`.
 Scores are on the 0 to 100 scale. Each metric starts with its definition. Where the standard tool adds a rule of its
@@ -11,9 +12,9 @@ import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -26,36 +27,41 @@ IBLEU_WEIGHT = 0.8
 
 def ngrams(tokens: Tokens, n: int) -> Counter[tuple[str, ...]]:
     """How often each run of n tokens comes. `a & b` of two such counts keeps the smaller count of each."""
-    return Counter(tuple(tokens[i:i + n]) for i in range(len(tokens) - n + 1))
+    shifted = [tokens[i:] for i in range(n)]
+    return Counter(zip(*shifted, strict=False))
 
 
 # BLEU (Papineni et al. 2002): the geometric mean of four precisions, times a penalty for writing too little.
 # Precision n is the share of the system's n-grams that a reference has. All counts are summed over the corpus first.
 
 def bleu(hyps: Sequence[Tokens], refs: References) -> float:
-    counts = bleu_counts(hyps, refs).sum(0)
-    bleu_score, _, _ = bleu_parts(counts)
-    return bleu_score
+    return bleu_of(bleu_counts(hyps, refs))
 
 
 def bleu_counts(hyps: Sequence[Tokens], refs: References) -> np.ndarray:
-    """A row for each sentence: four counts of matching n-grams, four of all n-grams, the nearest reference's length."""
     check_corpus(hyps, refs)
-    rows = []
-    for hyp, choices in zip(hyps, refs, strict=True):
-        matches = []
-        totals = []
-        for n in ORDERS:
-            written = ngrams(hyp, n)
-            allowed = ngrams(choices[0], n)
-            for ref in choices[1:]:
-                allowed |= ngrams(ref, n)  # an n-gram counts at most as often as one reference has it
-            matches.append((written & allowed).total())
-            totals.append(written.total())
-        lengths = sorted(len(ref) for ref in choices)  # Quirk: of two that are as near, sacreBLEU takes the shorter
-        nearest = min(lengths, key=lambda length: abs(length - len(hyp)))
-        rows.append([*matches, *totals, nearest])
-    return np.array(rows, int).reshape(-1, 9)
+    return np.array([bleu_row(hyp, choices) for hyp, choices in zip(hyps, refs, strict=True)])
+
+
+def bleu_row(hyp: Tokens, choices: Sequence[Tokens]) -> list[int]:
+    """Of one sentence: four counts of matching n-grams, four of all its n-grams, and the nearest reference's length."""
+    matches = []
+    totals = []
+    for n in ORDERS:
+        written = ngrams(hyp, n)
+        allowed = ngrams(choices[0], n)
+        for ref in choices[1:]:
+            allowed |= ngrams(ref, n)  # an n-gram counts at most as often as one reference has it
+        matches.append((written & allowed).total())
+        totals.append(written.total())
+    lengths = sorted(len(ref) for ref in choices)  # Quirk: of two that are as near, sacreBLEU takes the shorter
+    nearest = min(lengths, key=lambda length: abs(length - len(hyp)))
+    return [*matches, *totals, nearest]
+
+
+def bleu_of(rows: Sequence[list[int]] | np.ndarray) -> float:
+    bleu_score, _, _ = bleu_parts(np.array(rows, int).reshape(-1, 9).sum(0))
+    return bleu_score
 
 
 def bleu_parts(counts: np.ndarray) -> tuple[float, list[float], float]:
@@ -319,6 +325,60 @@ def distinct(hyps: Sequence[Tokens], n: int) -> float:
     check_sentences(*hyps)
     grams = [tuple(hyp[i:i + n]) for hyp in hyps for i in range(len(hyp) - n + 1)]
     return 100 * len(set(grams)) / len(grams) if grams else 0.0
+
+
+# The table of metrics. Every command's tables have a column for each line of it.
+
+class Line(NamedTuple):
+    """A sentence to score, and all that a metric may know of it."""
+    hyp: Tokens
+    refs: Sequence[Tokens]
+    source: Tokens
+    wordnet: Thesaurus | None = None
+
+
+class Metric(NamedTuple):
+    title: str
+    of_line: Callable[[Line], Any]          # one sentence's score, or its counts
+    of_all: Callable[[Any], float] = fmean  # the corpus's score, from a list of those
+    needs_source: bool = False              # `score` isn't always given the sources
+
+    def score(self, lines: Sequence[Line]) -> float:
+        return self.of_all([self.of_line(line) for line in lines])
+
+
+def by_sentence(title: str, metric: Callable[[Tokens, Tokens], float]) -> Metric:
+    """For a function like `rouge_l`: the mean over the sentences, each against its best reference."""
+    return Metric(title, lambda line: max(metric(line.hyp, ref) for ref in line.refs))
+
+
+def by_corpus(title: str, metric: Callable[[Sequence[Tokens], References], float]) -> Metric:
+    """For a function like `bleu`, which takes all the sentences at once."""
+    return Metric(title, lambda line: line,
+                  lambda lines: metric([line.hyp for line in lines], [line.refs for line in lines]))
+
+
+def ibleu_counts(line: Line) -> tuple[list[int], list[int]]:
+    return bleu_row(line.hyp, line.refs), bleu_row(line.hyp, [line.source])
+
+
+def ibleu_of(counts: Sequence[tuple[list[int], list[int]]]) -> float:
+    against_references, against_sources = zip(*counts, strict=True)
+    return ibleu(bleu_of(against_references), bleu_of(against_sources))
+
+
+METRICS = {  # by their names in JSON, and for --metrics
+    "bleu": Metric("BLEU", lambda line: bleu_row(line.hyp, line.refs), bleu_of),
+    "meteor": Metric("METEOR", lambda line: max(meteor(line.hyp, ref, line.wordnet) for ref in line.refs)),
+    "rouge1": by_sentence("ROUGE-1", functools.partial(rouge_n, n=1)),
+    "rouge2": by_sentence("ROUGE-2", functools.partial(rouge_n, n=2)),
+    "rougeL": by_sentence("ROUGE-L", rouge_l),
+    "ter": Metric("TER", lambda line: ter_counts(line.hyp, line.refs), ter_rate),
+    "self_bleu": Metric("self-BLEU", lambda line: bleu_row(line.hyp, [line.source]), bleu_of, needs_source=True),
+    "ibleu": Metric("iBLEU", ibleu_counts, ibleu_of, needs_source=True),
+    "distinct1": by_corpus("dist-1", lambda hyps, _: distinct(hyps, 1)),
+    "distinct2": by_corpus("dist-2", lambda hyps, _: distinct(hyps, 2)),
+}
 
 
 # From text to tokens

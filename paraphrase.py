@@ -1,22 +1,31 @@
-"""The training loop, for either paper. Then `story`: pairs, batches, that loop, greedy decoding, a score.
+"""The experiment, for either paper's model. It follows sections 4.2 and 5.2 of paper A, from top to bottom:
+
+    the recipe -> the step -> greedy decoding -> the review on the development set -> the rate, and when to stop
 
     python paraphrase.py train --model gcn
-    python -c "import paraphrase; print(paraphrase.story(model='gcn'))"
 
-Both train through `make_optimizer` and `train`, so an edit there takes effect. `story` needs only this file, data.py,
-gcn.py, redecode.py and metrics.py. The commands, and calls such as `paraphrase.fit`, are paraphrase_kit's.
+Every command trains and decodes with these, so an edit here takes effect. `story`, at the end, joins them with the
+five files alone. The package paraphrase_kit adds saved runs, corpora and the other commands.
+
+Shapes: B sentences, V words in the vocabulary.
 """
 
-if __name__ == "__main__":  # before the imports, so that --help doesn't wait for torch
-    from paraphrase_kit.cli import main
-    raise SystemExit(main())
+import importlib.util
 
-import importlib
+if __name__ == "__main__" and importlib.util.find_spec("paraphrase_kit"):  # first, so --help doesn't wait for torch
+    from paraphrase_kit.cli import main as with_the_kit
+    raise SystemExit(with_the_kit())
+
+import argparse
+import copy
+import math
 import random
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import Any
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -27,31 +36,283 @@ import gcn
 import metrics
 import redecode
 from data import BOS, EOS, PAD, Batch, Sentence, Vocabulary
+from metrics import Tokens
 
-# Training: section 5.2 of paper A. Every command and Python call that trains goes through these functions.
+Pairs = list[tuple[Sentence, Sentence]]                     # a source and its paraphrase
+Terms = dict[str, Tensor]                                   # the parts of a loss, by name
+Step = Callable[[Any, Tensor], tuple[Tensor, Tensor, Any]]  # a model's `step`
+
+
+# The recipe
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are those of sections 5.1 and 5.2, for Quora. Each field is also a flag of `train`."""
+    max_length: int = 30     # words in a sentence
+    min_count: int = 3       # a rarer word is <unk>
+    batch_size: int = 128
+    learning_rate: float = 1e-3
+    evaluate_every: int = 0  # steps between two reviews; 0 is an epoch
+    patience: int = 5        # reviews without a better score, after which training stops
+    # The paper doesn't have these.
+    epochs: int = 100        # at most
+    seed: int = 42
+    stop_on: Literal["bleu", "ibleu"] = "bleu"
+    schedule: Literal["plateau", "linear"] = "plateau"  # the first is the paper's
+    rate_decay: float = 1.0  # the rate is multiplied by this after each review
+
+
+PARANMT = dict(min_count=10, evaluate_every=2000, patience=10, layers=2)  # what section 5.2 changes for ParaNMT
+PAPER_B = dict(batch_size=32, learning_rate=5e-4)                         # paper B's "Implementation details"
+# Ours, for chained decoders on a few thousand pairs. Each learns only after the one before, so they need many steps.
+CHAINED: dict[str, Any] = dict(batch_size=32, learning_rate=5e-3, schedule="linear", epochs=12)
+
+FEW_PAIRS = 10_000  # to train on. The paper's smallest corpus has 50,000
+WARM_UP = 20        # steps over which the linear schedule raises the rate
+
+
+# The step
 
 def make_optimizer(weights: Iterable[Any], learning_rate: float) -> torch.optim.Optimizer:
     return torch.optim.Adam(weights, learning_rate, fused=True)  # fused is the same update, in less time
 
 
 def train(model: nn.Module, optimizer: torch.optim.Optimizer,
-          batches: Iterable[Batch]) -> Iterator[tuple[Tensor, dict[str, Tensor]]]:
-    """One step for each batch. At each `yield` the caller may log, evaluate, change the learning rate or save."""
+          batches: Iterable[Batch]) -> Iterator[tuple[Batch, Tensor, Terms]]:
+    """One step for each batch, through all the epochs. A scheduler, clipping or mixed precision goes in here."""
     for batch in batches:
         model.train()               # dropout on
         loss, terms = model(batch)  # how unlikely the model finds the references
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        yield loss, terms
+        yield batch, loss, terms    # `Training.run`, below, may now review the model, or stop
+
+
+# Greedy decoding
+
+@torch.no_grad()
+def greedy(step: Step, state: Any, B: int, max_length: int, device: torch.device) -> list[list[int]]:
+    """Section 4.2: write the likeliest word, again and again, for B sentences at once."""
+    word = torch.full((B,), BOS, device=device)
+    ended = torch.zeros(B, dtype=torch.bool, device=device)
+    words = []
+    for i in range(max_length):
+        log_p, _, state = step(state, word)                    # (B, V)
+        ruled_out = [PAD, BOS, EOS] if i == 0 else [PAD, BOS]  # no sentence is empty
+        log_p[:, ruled_out] = -torch.inf
+        word = log_p.argmax(-1)                                # (B,)
+        ended |= word == EOS
+        words.append(word.masked_fill(ended, PAD))
+        if ended.all():
+            break
+    return [[word for word in row if word != PAD] for row in torch.stack(words, 1).tolist()]
+
+
+@torch.no_grad()
+def write(model: Any, vocabulary: Vocabulary, sources: Sequence[Sentence], max_length: int) -> list[Tokens]:
+    """The model's paraphrase of each source. It never sees a reference."""
+    model.eval()  # dropout off
+    device = next(model.parameters()).device
+    written = []
+    for i in range(0, len(sources), 128):
+        some = sources[i:i + 128]
+        state = model.start(data.make_source(some, vocabulary).to(device))
+        written += greedy(model.step, state, len(some), max_length, device)
+    return [vocabulary.decode(words) for words in written]
+
+
+# The review on the development set
+
+@torch.no_grad()
+def review(model: nn.Module, vocabulary: Vocabulary, dev_set: Pairs, outputs: list[Tokens],
+           batch_size: int) -> dict[str, Any]:
+    """The losses on the development pairs, and the scores of what the model wrote for their sources."""
+    model.eval()
+    device = next(model.parameters()).device
+    sums: Terms = {}
+    by_length = sorted(dev_set, key=lambda pair: len(pair[1].tokens))
+    for i in range(0, len(by_length), batch_size):
+        sources, references = zip(*by_length[i:i + batch_size], strict=True)
+        batch = data.make_batch(sources, references, vocabulary).to(device)
+        loss, terms = model(batch)
+        add_up(sums, batch, loss, terms)
+
+    bleu = metrics.bleu(outputs, [[reference.words] for _, reference in dev_set])
+    self_bleu = metrics.bleu(outputs, [[source.words] for source, _ in dev_set])
+    sample = [" ".join(dev_set[0][0].words), " ".join(outputs[0])]  # always the first, so one can watch it improve
+    return dict(dev=means(sums), bleu=bleu, ibleu=metrics.ibleu(bleu, self_bleu), sample=sample)
+
+
+def add_up(sums: Terms, batch: Batch, loss: Tensor, terms: Terms) -> None:
+    """Add a batch's losses, which are per sentence, to the running sums."""
+    B = len(batch.lengths)
+    totals = {name: value.detach().float() * B for name, value in (terms | {"loss": loss}).items()}
+    totals["sentences"] = torch.tensor(B)
+    totals["words"] = batch.lengths.sum()
+    for name, value in totals.items():
+        sums[name] = value + sums.get(name, 0)
+
+
+def means(sums: Terms) -> dict[str, float]:
+    """Cross-entropies per word, and the rest per sentence."""
+    result = {}
+    for name, total in sums.items():
+        if name.startswith("ce"):
+            result[name] = float(total / sums["words"])
+        elif name not in ("words", "sentences"):
+            result[name] = float(total / sums["sentences"])
+    return result
+
+
+# The rate, which weights are kept, and when to stop
+
+@dataclass
+class Progress:
+    """How far training has come."""
+    step: int = 0
+    seconds: float = 0.0
+    log: list[dict[str, Any]] = field(default_factory=list)  # an entry for each review
+    sums: Terms = field(default_factory=dict)                # of the training losses since the last one
+    share: float = 1.0                                       # of the rate, that the linear schedule has left
+    has_few_pairs: bool = False
+
+
+class Training:
+    """Section 5.2, from the first batch to the last review."""
+
+    def __init__(self, model: nn.Module, optimizer: torch.optim.Optimizer, recipe: Recipe, vocabulary: Vocabulary,
+                 sources: Sequence[Sentence], targets: Sequence[Sentence], dev_set: Pairs) -> None:
+        self.model = model
+        self.optimizer = optimizer
+        self.recipe = recipe
+        self.vocabulary = vocabulary
+        self.sources = sources
+        self.targets = targets
+        self.dev_set = dev_set
+        self.device = next(model.parameters()).device
+        self.per_epoch = math.ceil(len(sources) / recipe.batch_size)
+        self.last_step = recipe.epochs * self.per_epoch
+        self.interval = recipe.evaluate_every or self.per_epoch
+        self.progress = Progress(has_few_pairs=len(sources) < FEW_PAIRS)
+
+    def run(self) -> Iterator[tuple[Batch, Tensor, Terms]]:
+        """Train until the recipe says stop. It pauses after each step, so that its caller can save a checkpoint."""
+        progress = self.progress
+        began = time.monotonic() - progress.seconds
+        if self.has_stalled():
+            return
+        self.follow_schedule()
+        for batch, loss, terms in train(self.model, self.optimizer, self.batches(after=progress.step)):
+            add_up(progress.sums, batch, loss, terms)
+            is_due = batch.number // self.interval > progress.step // self.interval
+            progress.step = batch.number
+            progress.seconds = time.monotonic() - began
+            if is_due:
+                self.take_stock()
+            yield batch, loss, terms
+            if self.has_stalled():
+                return
+            self.follow_schedule()
+        progress.step = self.last_step
+        if progress.sums:  # the last step fell between two reviews
+            self.take_stock()
+
+    def batches(self, after: int) -> Iterator[Batch]:
+        """Each epoch has its own random order. Sentences of similar length share a batch."""
+        source_lengths = np.array([len(source.tokens) for source in self.sources])
+        target_lengths = np.array([len(target.tokens) for target in self.targets])
+        for epoch in range(after // self.per_epoch, self.recipe.epochs):
+            rng = np.random.default_rng([self.recipe.seed, epoch])
+            shuffled = data.similar_batches(source_lengths, target_lengths, self.recipe.batch_size, rng)
+            for number, rows in enumerate(shuffled, epoch * self.per_epoch + 1):
+                if number > after:
+                    yield self.batch(rows.tolist(), number)
+
+    def batch(self, rows: list[int], number: int) -> Batch:
+        sources = [self.sources[row] for row in rows]
+        targets = [self.targets[row] for row in rows]
+        return replace(data.make_batch(sources, targets, self.vocabulary), number=number).to(self.device)
+
+    def take_stock(self) -> None:
+        """Review the model. Halve the rate on a plateau, and keep the weights if they are the best."""
+        progress = self.progress
+        entry = dict(step=progress.step, epoch=round(progress.step / self.per_epoch, 2),
+                     seconds=round(progress.seconds), rate=self.optimizer.param_groups[0]["lr"],
+                     train=means(progress.sums), **self.evaluate())
+        progress.log.append(entry)
+        progress.sums = {}
+        self.tell(entry)
+
+        if self.recipe.schedule == "plateau":
+            stalled = since_best([-entry["dev"]["loss"] for entry in progress.log])
+            if stalled > 0 and stalled % 2 == 0:  # the loss "did not decrease for two consecutive evaluations"
+                self.multiply_rate(0.5)
+            self.multiply_rate(self.recipe.rate_decay)
+        if self.stale() == 0:
+            self.keep_weights()
+
+    def evaluate(self) -> dict[str, Any]:
+        outputs = write(self.model, self.vocabulary, [source for source, _ in self.dev_set], self.recipe.max_length)
+        return review(self.model, self.vocabulary, self.dev_set, outputs, self.recipe.batch_size)
+
+    def stale(self) -> int:
+        """How many reviews ago the weights to keep were: those with the highest development BLEU."""
+        log = self.progress.log
+        if self.recipe.schedule == "linear" or not log:  # a fixed schedule is meant to end at its best
+            return 0
+        by_score = since_best([entry[self.recipe.stop_on] for entry in log])
+        by_loss = since_best([-entry["dev"]["loss"] for entry in log])
+        # A departure: on few pairs an epoch is only a few steps, and BLEU is 0 or luck for many of them.
+        # There a new lowest loss counts as the best too.
+        return min(by_score, by_loss) if self.progress.has_few_pairs else by_score
+
+    def has_stalled(self) -> bool:
+        return self.stale() >= self.recipe.patience
+
+    def keep_weights(self) -> None:
+        self.kept = copy.deepcopy(self.model.state_dict())
+
+    def follow_schedule(self) -> None:
+        """Ours: the linear schedule rises for a moment, holds, and falls to zero over the second half."""
+        progress = self.progress
+        if self.recipe.schedule == "linear" and progress.step < self.last_step:
+            rising = (progress.step + 1) / WARM_UP
+            falling = (self.last_step - progress.step) / (self.last_step / 2)
+            share = min(rising, 1.0, falling)
+            self.multiply_rate(share / progress.share)
+            progress.share = share
+
+    def multiply_rate(self, factor: float) -> None:
+        """No rule assigns the rate. So ours combine with any of torch's chainable schedulers in `train`."""
+        for group in self.optimizer.param_groups:
+            group["lr"] *= factor
+
+    def tell(self, entry: dict[str, Any]) -> None:
+        print(self.describe(entry), flush=True)
+
+    def describe(self, entry: dict[str, Any]) -> str:
+        losses = "  ".join(f"{name} {entry['train'].get(name, math.nan):.2f}/{value:.2f}"
+                           for name, value in entry["dev"].items())
+        mark = "  (best)" if self.recipe.schedule == "plateau" and self.stale() == 0 else ""
+        source, output = entry["sample"]
+        return (f"epoch {entry['epoch']:.3g}  {entry['seconds']} s  rate {entry['rate']:.2g}  train/dev {losses}  "
+                f"dev BLEU {entry['bleu']:.2f}  iBLEU {entry['ibleu']:.2f}{mark}\n  {source!r}\n  -> {output!r}")
+
+
+def since_best(scores: list[float]) -> int:
+    """How many scores came after the first of the highest."""
+    return len(scores) - 1 - scores.index(max(scores))
 
 
 def cuda_or_cpu(cuda: str | torch.device = "cuda") -> torch.device:
-    """The GPU, if there is one and it works. torch also finds those that are too old for it."""
+    """The GPU, if there is one and it works. torch also finds those that are too old for it, or for its cuDNN."""
     if not torch.cuda.is_available():
         return torch.device("cpu")
     try:
-        torch.ones(1, device=cuda).item()
+        x = torch.ones(1, 1, 1, device=cuda)
+        with torch.random.fork_rng(devices=[]):
+            nn.GRU(1, 1).to(cuda)(x)[0].item()
     except RuntimeError as error:
         cause = str(error).partition("\n")[0]
         print(f"torch {torch.__version__} can't compute on this GPU ({cause}), which leaves the CPU.", file=sys.stderr)
@@ -59,119 +320,108 @@ def cuda_or_cpu(cuda: str | torch.device = "cuda") -> torch.device:
     return torch.device(cuda)
 
 
-# Only `story` and the labs use what follows, so an edit here changes no command. The commands have fuller versions in
-# paraphrase_kit: corpus/examples.py for `parse_pairs`, corpus/splits.py for `split`, models/build.py for `build`,
-# train/trainer.py for `train_epochs`, and models/search.py for `greedy`.
-
-Model = gcn.Seq2Seq | redecode.ReDecode
-Pairs = list[tuple[Sentence, Sentence]]  # a source and its paraphrase
+# The whole story, with the five files alone. The kit reads and splits a corpus in its own way, and saves the run.
 
 MODELS = ["rnn", "gcn", *redecode.VARIANTS]
-MAX_LENGTH = 30  # words in a sentence
-LEAST_PAIRS = 10
+LEAST_SOURCES = 10
 
 
-def story(model: str = "gcn", pairs: Iterable[tuple[str, str]] | None = None, epochs: int = 20,
+def story(model: str = "gcn", pairs: Iterable[tuple[str, str]] | None = None, epochs: int | None = None,
           parser: str = data.PARSER) -> float:
-    """Train a model, print a few of its paraphrases, and return its BLEU on sources that it hasn't seen.
+    """Train a model, print its scores beside those of copying, and return its BLEU on sources that it hasn't seen.
 
     `pairs` are (source, target) strings, for spaCy's `parser` to read. Without them the pairs are synthetic.
     """
-    if model not in MODELS:
-        raise ValueError(f"model must be one of {', '.join(MODELS)}, not {model!r}.")
+    if model not in MODELS or (epochs is not None and epochs < 1):
+        raise ValueError(f"give one epoch or more, and one of the models {', '.join(MODELS)}.")
+    recipe = Recipe(**CHAINED) if model in redecode.VARIANTS else Recipe(epochs=20)
+    recipe = replace(recipe, epochs=epochs or recipe.epochs)
     parsed = data.synthetic_pairs() if pairs is None else parse_pairs(pairs, parser if model == "gcn" else "blank:en")
-    train_set, test_set = split(parsed)
+    fitting = [pair for pair in parsed if all(len(sentence.tokens) <= recipe.max_length for sentence in pair)]
+    print(f"{len(parsed):,} {'synthetic ' if pairs is None else ''}pairs. "
+          f"Dropped {len(parsed) - len(fitting):,} with a side of over {recipe.max_length} tokens.")
+    if len({tuple(source.words) for source, _ in fitting}) < LEAST_SOURCES:
+        raise ValueError(f"give {LEAST_SOURCES} different sources or more.")
+    rest, test_set = split(fitting)
+    train_set, dev_set = split(rest)
 
-    vocabulary = Vocabulary.build((sentence for pair in train_set for sentence in pair), min_count=1)
-    torch.manual_seed(0)
-    network = build(model, vocabulary).to(cuda_or_cpu())
-    train_epochs(network, vocabulary, train_set, epochs)
+    sources, targets = zip(*train_set, strict=True)
+    vocabulary = Vocabulary.build(sources + targets, recipe.min_count)
+    torch.manual_seed(recipe.seed)
+    network = build(model, vocabulary, recipe.max_length).to(cuda_or_cpu())
+    optimizer = make_optimizer(network.parameters(), recipe.learning_rate)
+    training = Training(network, optimizer, recipe, vocabulary, sources, targets, dev_set)
+    for _ in training.run():
+        pass
+    network.load_state_dict(training.kept)
 
-    outputs = [greedy(network, vocabulary, source) for source, _ in test_set]
-    for (source, _), output in zip(test_set[:3], outputs, strict=False):
-        print(f"{' '.join(source.words)!r} -> {' '.join(output)!r}")
-    references = [[target.words] for _, target in test_set]
-    bleu = metrics.bleu(outputs, references)
-    copying = metrics.bleu([source.words for source, _ in test_set], references)
+    outputs = write(network, vocabulary, [source for source, _ in test_set], recipe.max_length)
+    lines = [metrics.Line(output, [target.words], source.words)
+             for output, (source, target) in zip(outputs, test_set, strict=True)]
+    copies = [line._replace(hyp=line.source) for line in lines]
+    print(f"\n{'':10}{'model':>8}{'copying':>9}")
+    for metric in metrics.METRICS.values():
+        print(f"{metric.title:10}{metric.score(lines):8.2f}{metric.score(copies):9.2f}")
+    bleu, copying = (metrics.METRICS["bleu"].score(each) for each in (lines, copies))
     print(f"BLEU on {len(test_set)} unseen pairs: {bleu:.1f}. Copying the source gets {copying:.1f}.")
     return bleu
 
 
-def parse_pairs(pairs: Iterable[tuple[str, str]], parser: str) -> Pairs:
+def parse_pairs(pairs: Iterable[Sequence[str]], parser: str) -> Pairs:
     texts = []
     for pair in pairs:
         if isinstance(pair, str) or len(pair) != 2 or not all(isinstance(text, str) and text.strip() for text in pair):
             raise ValueError(f"a pair is two sentences, (source, target), not {pair!r:.60}.")
         texts += [" ".join(text.split()) for text in pair]
     sentences = data.parse(texts, parser)
-    for sentence in sentences:
-        if len(sentence.tokens) > MAX_LENGTH:
-            raise ValueError(f"leave out the pairs with over {MAX_LENGTH} words on a side, like {sentence.tokens}.")
     return list(zip(sentences[0::2], sentences[1::2], strict=True))
 
 
 def split(pairs: Pairs) -> tuple[Pairs, Pairs]:
-    """A tenth of the sources are for the test, and training sees none of them, on either side of a pair."""
+    """A tenth of the sources are held out. The other part has none of them, on either side of a pair."""
     sources = sorted({tuple(source.words) for source, _ in pairs})
-    if len(sources) < LEAST_PAIRS:
-        raise ValueError(f"give {LEAST_PAIRS} different sources or more, not {len(sources)}.")
-    held_out = set(random.Random(0).sample(sources, len(sources) // 10))
-    train_set = [pair for pair in pairs if not any(tuple(sentence.words) in held_out for sentence in pair)]
-    test_set = [(source, target) for source, target in pairs if tuple(source.words) in held_out]
-    if not train_set:
-        raise ValueError("each pair has a sentence that is held out for the test. Give more different sentences.")
-    return train_set, test_set
+    chosen = set(random.Random(0).sample(sources, max(len(sources) // 10, 1)))
+    rest = [pair for pair in pairs if not any(tuple(sentence.words) in chosen for sentence in pair)]
+    held_out = [(source, target) for source, target in pairs if tuple(source.words) in chosen]
+    if not rest:
+        raise ValueError("each pair has a sentence that is held out. Give more different sentences.")
+    return rest, held_out
 
 
-def build(model: str, vocabulary: Vocabulary) -> Model:
-    """The paper's model, but smaller, so that it learns in a minute."""
+def build(model: str, vocabulary: Vocabulary, max_length: int = 30) -> gcn.Seq2Seq | redecode.ReDecode:
+    """Paper A's models have the paper's sizes, and paper B's are smaller."""
     if model in redecode.VARIANTS:
-        config = replace(redecode.VARIANTS[model], embedding=64, hidden=64, latent=16, layers=1, max_length=MAX_LENGTH)
-        return redecode.ReDecode(config, len(vocabulary))
-    gcn_layers = 1 if model == "gcn" else 0
-    return gcn.Seq2Seq(gcn.Config(embedding=64, hidden=64, gcn_layers=gcn_layers), len(vocabulary),
-                       len(vocabulary.labels))
+        small = redecode.small(redecode.VARIANTS[model])
+        return redecode.ReDecode(replace(small, max_length=max_length), len(vocabulary))
+    config = gcn.Config(gcn_layers=0) if model == "rnn" else gcn.Config()
+    return gcn.Seq2Seq(config, len(vocabulary), len(vocabulary.labels))
 
 
-def train_epochs(model: Model, vocabulary: Vocabulary, pairs: Pairs, epochs: int, batch_size: int = 32,
-                 learning_rate: float = 3e-3, seed: int = 0) -> None:
-    """Hand `train` each epoch's batches, and print their mean loss."""
-    device = next(model.parameters()).device
-    optimizer = make_optimizer(model.parameters(), learning_rate)
-    source_lengths = np.array([len(source.tokens) for source, _ in pairs])
-    target_lengths = np.array([len(target.tokens) for _, target in pairs])
-    for epoch in range(epochs):
-        rng = np.random.default_rng([seed, epoch])
-        batches = []
-        for rows in data.similar_batches(source_lengths, target_lengths, batch_size, rng):
-            sources = [pairs[row][0] for row in rows]
-            references = [pairs[row][1] for row in rows]
-            batches.append(data.make_batch(sources, references, vocabulary).to(device))
-        losses = [loss.item() for loss, _ in train(model, optimizer, batches)]
-        print(f"epoch {epoch + 1}: loss {np.mean(losses):.2f} per sentence")
-    model.eval()  # dropout off
+def main() -> None:
+    """The command, where there is no kit."""
+    flags = argparse.ArgumentParser(description="Train a model, and score it.", allow_abbrev=False)
+    flags.add_argument("command", nargs="?", metavar="train")
+    flags.add_argument("--model", default="gcn", help=", ".join(MODELS))
+    flags.add_argument("--epochs", type=int, help="at most")
+    flags.add_argument("--data", type=Path, help="a file in UTF-8, with a tab between the sentences of each pair")
+    given, others = flags.parse_known_args()
+    if given.command != "train" or others or given.model not in MODELS:
+        sys.exit("That needs the kit, the folder paraphrase_kit. These files alone take: "
+                 f"train [--model {'|'.join(MODELS)}] [--epochs N] [--data FILE.tsv]")
+    try:
+        lines = given.data.read_text("utf-8-sig").split("\n") if given.data else []
+        pairs: Any = [line.split("\t") for line in lines if line.strip()]
+        story(given.model, pairs if given.data else None, given.epochs)
+    except (OSError, ValueError) as error:
+        sys.exit(f"error: {error}")
 
-
-@torch.no_grad()
-def greedy(model: Model, vocabulary: Vocabulary, source: Sentence, max_length: int = MAX_LENGTH) -> list[str]:
-    """Section 4.2 of paper A: write the likeliest word, again and again."""
-    device = next(model.parameters()).device
-    state: Any = model.start(data.make_source([source], vocabulary).to(device))
-    words = [BOS]
-    for i in range(max_length):
-        log_p, _, state = model.step(state, torch.tensor([words[-1]], device=device))
-        ruled_out = [PAD, BOS, EOS] if i == 0 else [PAD, BOS]  # no sentence is empty
-        log_p[0, ruled_out] = -torch.inf
-        word = int(log_p[0].argmax())
-        if word == EOS:
-            break
-        words.append(word)
-    return vocabulary.decode(words[1:])
-
-
-# The kit's Python calls. It is imported only if one of them is asked for.
 
 def __getattr__(name: str) -> Any:
+    """The kit's Python calls, such as `paraphrase.fit`. It is imported only if one of them is asked for."""
     if name not in ("fit", "load", "measure", "evaluate", "compare"):
         raise AttributeError(f"module 'paraphrase' has no attribute {name!r}")
     return getattr(importlib.import_module("paraphrase_kit.api"), name)
+
+
+if __name__ == "__main__":
+    main()

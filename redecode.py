@@ -12,7 +12,7 @@ that a decoder is fed.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ from data import BOS, EOS, PAD, Batch, Source, zipf
 
 @dataclass(frozen=True)
 class Config:
-    """The defaults are the paper's sizes."""
+    """The defaults are the paper's sizes. Each number, string or truth value here is a flag of `train`."""
     embedding: int = 300
     hidden: int = 600
     latent: int = 1100
@@ -36,7 +36,6 @@ class Config:
     attention: bool = True
     posterior_reference: bool = False  # in training, z also reads the reference
     multisample: bool = False
-    later_memories: int = 1            # a later decoder attends to the draft. Only the kit sets 2, for --see-source
     # The paper doesn't give these three.
     draft_gradient: bool = False       # a decoder's loss also trains the one before
     dropout: float = 0.0
@@ -51,9 +50,15 @@ VARIANTS = {  # Table 2
     "vae-itervar": Config(decoders=2, multisample=True),
     "vae-iterdec3": Config(decoders=3),
 }
-SMALL = dict(hidden=128, latent=32, dropout=0.1)  # for a laptop. Only the kit takes these, without --preset paper
+SMALL: dict[str, Any] = dict(hidden=128, latent=32, dropout=0.1)  # what trains, unless you give --preset paper
 
 Cells = tuple[Tensor, Tensor]  # an LSTM's hidden and cell states, each (layers, B, H)
+
+
+def small(config: Config) -> Config:
+    """A variant that is small enough for a laptop. A size that the variant itself sets stays as it is."""
+    sizes = {name: size for name, size in SMALL.items() if getattr(config, name) == getattr(Config(), name)}
+    return replace(config, **sizes)
 
 
 def read(lstm: nn.LSTM, x: Tensor, lengths: Tensor, cells: Cells | None = None) -> tuple[Tensor, Cells]:
@@ -137,7 +142,7 @@ class State(NamedTuple):
     memories: list[Memory]        # one, or none in the baselines VAE-S and VAE-REF
     hidden: Tensor                # (B, layers, H)
     cell: Tensor                  # (B, layers, H)
-    drafts: Sequence[Draft] = ()  # of the decoders before it. Only the kit reads them, to show them
+    drafts: Sequence[Draft] = ()  # of the decoders before it, to be shown and scored
 
     @property
     def cells(self) -> Cells:
@@ -194,14 +199,14 @@ class Link(nn.Module):
         return p @ self.projection.weight  # (..., V) to (..., H)
 
     def choose(self, p: Tensor) -> Tensor:
-        """A free draft's next word is the likeliest. It is a method only so that the kit can draw one instead."""
+        """A free draft's next word is the likeliest. Another link might draw it at random."""
         return p.argmax(-1)
 
     def training_draft(self, logits: Tensor, batch: Batch, state: State) -> Memory:
         """The draft in training: the softmax vectors of a decoder that started in `state`, and was fed the reference.
 
         Vector t + 1 depends on reference word t, and the next decoder attends to all the vectors. So it can read the
-        answer: this is the reference leak. Only the kit needs `state`, for a draft without the leak.
+        answer: this is the reference leak. A link without the leak would draft freely from `state`.
         """
         if not self.draft_gradient:  # with gradients, the decoder learns to signal the reference, and writes much worse
             logits = logits.detach()
@@ -211,7 +216,7 @@ class Link(nn.Module):
     def forward(self, draft: Memory, source: Source, first: State) -> State:
         """Eq. 3: the next decoder attends to the draft. That and z are all it has, so it starts from zeros.
 
-        Only the kit needs `source`, for --see-source.
+        The paper makes no use of `source` here. Another link might show it to the next decoder too.
         """
         return State(first.z, [draft], torch.zeros_like(first.hidden), torch.zeros_like(first.cell))
 
@@ -236,11 +241,11 @@ class ReDecode(nn.Module):
         self.sampler = SamplingEncoder(config)
         self.encoder = nn.LSTM(config.embedding, config.hidden, config.layers, batch_first=True)  # the sentence encoder
         decoders = [Decoder(config, V, memories=1 if config.attention else 0)]
-        decoders += [Decoder(config, V, config.later_memories) for _ in range(1, config.decoders)]
+        decoders += [Decoder(config, V, memories=1) for _ in range(1, config.decoders)]
         self.decoders: Any = nn.ModuleList(decoders)
         self.links: Any = nn.ModuleList(Link(config, V) for _ in range(1, config.decoders))  # one between each two
-        self.criterion: nn.Module = nn.CrossEntropyLoss(reduction="none")  # a module, so that the kit can wrap it
-        self.weigh_kl: nn.Module = nn.Identity()  # the paper takes the KL as it is. Only the kit weighs it
+        self.criterion: nn.Module = nn.CrossEntropyLoss(reduction="none")  # a loss for each word
+        self.weigh_kl: nn.Module = nn.Identity()  # the weight of the KL; the paper leaves it at 1
 
         initialise(self.sampler.lstm)
         initialise(self.encoder)
@@ -320,7 +325,7 @@ class ReDecode(nn.Module):
         return state._replace(drafts=drafts)
 
     def first_state(self, source: Source) -> State:
-        """Decoder 1's state, from the source alone. z is its mean, or a draw if the kit brings noise for one."""
+        """Decoder 1's state, from the source alone. z is its mean, or a draw if the source brings noise for one."""
         x = self.embed(source.words)
         mean, log_variance = self.sampler((x, source.lengths))
         if self.config.posterior_reference:  # there is no reference now, so VAE-REF takes z from the prior

@@ -492,15 +492,74 @@ def test_gradients_reach_every_weight_of_every_decoder(model):
 @pytest.mark.parametrize("name", ["gcn", "vae-var"])
 def test_each_model_can_learn_three_pairs_by_heart(name):
     model = tiny(name)
-    paraphrase.train_epochs(model, VOCABULARY, PAIRS, epochs=80, learning_rate=0.02)
-    assert all(paraphrase.greedy(model, VOCABULARY, source) == target.words for source, target in PAIRS)
+    list(paraphrase.train(model, paraphrase.make_optimizer(model.parameters(), 0.02), [batch_of(PAIRS)] * 80))
+    assert paraphrase.write(model, VOCABULARY, [WHY, BUY, TWO], 30) == [target.words for _, target in PAIRS]
+
+
+def test_paper_a_greedy_decoding_takes_the_likeliest_word_until_each_sentence_ends():
+    # Each sentence's words at each step, likeliest first. No sentence may be empty, or have PAD or BOS.
+    ranks = [[[EOS, 5], [EOS, 6], [7, 6]], [[PAD, 4], [BOS, 6], [7, EOS]]]
+
+    def step(i, word):
+        log_p = torch.full((2, V), -9.0)
+        for b in range(2):
+            log_p[b, ranks[b][i]] = torch.tensor([-1.0, -2.0])
+        return log_p, None, i + 1
+
+    assert paraphrase.greedy(step, 0, 2, 3, torch.device("cpu")) == [[5], [4, 6, 7]]
+
+
+def training_with(losses, bleus, pairs=50_000, **recipe):
+    """A finished training, whose reviews found these development losses and BLEUs. Its epochs are one step each."""
+    class Scripted(paraphrase.Training):
+        def batches(self, after):
+            return (self.batch([0], number) for number in range(1, self.last_step + 1))
+
+        def evaluate(self):
+            k = len(self.progress.log)
+            return dict(dev=dict(loss=losses[k]), bleu=bleus[k], ibleu=0, sample=["", ""])
+
+        def keep_weights(self):
+            self.kept = len(self.progress.log)
+
+    model = tiny("rnn")
+    recipe = paraphrase.Recipe(batch_size=pairs, epochs=len(losses), **recipe)
+    training = Scripted(model, paraphrase.make_optimizer(model.parameters(), 0.001), recipe, VOCABULARY,
+                        [WHY] * pairs, [WHY] * pairs, PAIRS)
+    list(training.run())
+    return training
+
+
+def rates(training):
+    return [entry["rate"] / 0.001 for entry in training.progress.log]
+
+
+def test_paper_a_halves_the_rate_when_the_loss_has_not_fallen_at_two_reviews_in_a_row():
+    training = training_with(losses=[5, 4, 4, 3, 3.5, 3, 3.1, 3.2, 2], bleus=range(9))
+    assert rates(training) == [1, 1, 1, 1, 1, 1, 0.5, 0.5, 0.25]
+
+
+def test_paper_a_stops_after_five_reviews_without_a_better_bleu_and_keeps_the_best_weights():
+    training = training_with(losses=range(9, 0, -1), bleus=[1, 7, 6, 7, 5, 4, 3, 9, 9])
+    assert len(training.progress.log) == 7 and training.kept == 2
+
+
+def test_on_few_pairs_a_falling_loss_counts_as_progress_too():
+    training = training_with(losses=[9, 8, 7, 6, 5, 4, 3, 4, 4, 4, 4, 4, 4], bleus=[0.2] + [0] * 12, pairs=264)
+    assert len(training.progress.log) == 12 and training.kept == 7
+
+
+def test_the_linear_schedule_rises_holds_and_falls_and_keeps_the_last_weights():
+    training = training_with(losses=range(50), bleus=range(50, 0, -1), schedule="linear")
+    assert [rates(training)[step] for step in (0, 19, 25, 40, 49)] == pytest.approx([1 / 20, 1, 1, 10 / 25, 1 / 25])
+    assert training.kept == 50
 
 
 def test_the_story_takes_ones_own_pairs_and_tests_on_sources_that_it_has_not_seen(capsys):
     pairs = [(f"Who has sold lamp {i}?", "Who was it that sold it?") for i in range(40)]
-    assert paraphrase.story("rnn", pairs, epochs=15) == pytest.approx(100)
+    assert paraphrase.story("rnn", [*pairs, ("so long " * 16, "Bye.")], epochs=15) == pytest.approx(100)
     printed = capsys.readouterr().out
-    assert "-> 'who was it that sold it ?'" in printed and "epoch 15: loss 0." in printed
+    assert "-> 'who was it that sold it ?'" in printed and "Dropped 1 with a side of over 30 tokens" in printed
     assert "BLEU on 4 unseen pairs: 100.0. Copying the source gets 3.2." in printed
     train_set, test_set = paraphrase.split(paraphrase.parse_pairs(pairs * 2, "blank:en"))
     assert len(test_set) == 8 and not any(pair in train_set for pair in test_set)

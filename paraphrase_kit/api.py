@@ -1,6 +1,5 @@
 """The calls for Python programs."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -12,12 +11,12 @@ import torch
 
 from paraphrase_kit import machine
 from paraphrase_kit.corpus.examples import IN_RUN
+from paraphrase_kit.declared import SETTINGS, flag_name
 from paraphrase_kit.generate.paraphraser import Paraphraser
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.score import evaluation, reports
 from paraphrase_kit.score.systems import items, measure
-from paraphrase_kit.settings import Settings, flag_name
 from paraphrase_kit.text.cleaning import clean
 from paraphrase_kit.train.stages import train_and_score
 from paraphrase_kit.writing import check_inputs_are_spared
@@ -31,7 +30,7 @@ def fit(pairs: Any = None, model: str | None = None, out: str | os.PathLike[str]
     """Train and score a run, as the `train` command does, and open it.
 
     `pairs` are (source, target) strings, or what --data takes. `parts` are classes of your own, as docs/python.md
-    lists them. Any other flag of `train` goes by its field's name in settings.Settings.
+    lists them. Any other flag of `train` is written with underscores.
     """
     if pairs is not None and "data" in flags:
         raise UserError("give pairs or data, not both.")
@@ -46,7 +45,8 @@ def fit(pairs: Any = None, model: str | None = None, out: str | os.PathLike[str]
     try:
         where = machine.pick_device(device)
         with machine.as_guest(where):
-            plan = train_and_score(flags, Path(out) if out else None, resume, where, checkpoint_seconds, parts, lists)
+            run = Path(out) if out else None
+            plan, _ = train_and_score(flags, run, resume, where, checkpoint_seconds, parts, lists)
             return load(plan.run, where, parts)
     except UserError as error:
         raise UserError(with_argument_names(str(error))) from error.__cause__
@@ -75,9 +75,9 @@ def compare(runs: Iterable[str | os.PathLike[str]], metrics: Sequence[str] = rep
 def with_argument_names(message: str) -> str:
     """A message that names flags, for a caller of `fit`: --batch-size becomes batch_size."""
     arguments = {"--out": "out", "--resume": "resume=True", "--device": "device"}
-    for setting in dataclasses.fields(Settings):
-        arguments[flag_name(setting.name)] = setting.name
-        arguments[flag_name("no_" + setting.name)] = f"{setting.name}=False"
+    for name in SETTINGS:
+        arguments[flag_name(name)] = name
+        arguments[flag_name("no_" + name)] = f"{name}=False"
     return re.sub(r"(?<!\S)--[a-z-]+", lambda flag: arguments.get(flag[0], flag[0]), message)
 
 

@@ -53,7 +53,7 @@ def panel(title: str, x_title: str, series: Series, x_names: Sequence[str] = ())
         spots = [at(*point) for point in line]
         path = " ".join(f"{x},{y}" for x, y in spots)
         parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
-        parts += [f'<circle cx="{x}" cy="{y}" r="2.5" fill="{colour}"/>' for x, y in spots]
+        parts += [f'<circle cx="{x}" cy="{y}" r="2.5" fill="{colour}"/>' for x, y in spots if len(spots) < 30]
         parts.append(label(right + 12, top + 8 + 17 * i, name, "start", f'fill="{colour}"'))
     return "".join(parts)
 
@@ -63,21 +63,22 @@ def chart(panels: Sequence[str]) -> str:
                [f'<g transform="translate({WIDTH * i})">{p}</g>' for i, p in enumerate(panels)])
 
 
-def learning_curves(log: Sequence[Mapping[str, Any]]) -> str:
+def learning_curves(curve: Sequence[Mapping[str, Any]], log: Sequence[Mapping[str, Any]]) -> str:
+    """`curve` has the training losses, more often than `log` does. That is empty until the first evaluation."""
     def losses(prefix: str) -> Series:
         series = {}
-        for name in log[0]["dev"]:
+        for name in curve[0]["train"]:
             if name.startswith(prefix):
                 decoder = name.removeprefix(prefix)  # "ce2" is the second decoder's
-                for side in "train", "dev":
+                for side, entries in ("train", curve), ("dev", log):
                     title = f"{side} decoder {decoder}" if decoder else side
-                    series[title] = [(entry["epoch"], entry[side][name]) for entry in log]
+                    series[title] = [(entry["epoch"], entry[side][name]) for entry in entries if name in entry[side]]
         return series
 
     scores = {name: [(entry["epoch"], entry[name.lower()]) for entry in log] for name in ("BLEU", "iBLEU")}
-    panels = {"Cross-entropy per word": losses("ce"), "Development scores": scores,
+    panels = {"Cross-entropy per word": losses("ce") or losses("loss"), "Development scores": scores,
               "KL per sentence, in nats": losses("kl")}
-    return chart([panel(title, "epoch", series) for title, series in panels.items() if series])
+    return chart([panel(title, "epoch", series) for title, series in panels.items() if any(series.values())])
 
 
 def by_length(title: str, rows: Mapping[str, Mapping[str, float | None]]) -> str:

@@ -12,7 +12,7 @@ from paraphrase_kit.corpus import downloads, readers
 from paraphrase_kit.corpus.splits import read_splits
 from paraphrase_kit.messages import UserError, note, printable, program, quoted, say
 from paraphrase_kit.run import runfolder
-from paraphrase_kit.score import evaluation, finished_run, reports
+from paraphrase_kit.score import evaluation, reports
 from paraphrase_kit.settings import resolve
 from paraphrase_kit.train.stages import train_and_score
 from paraphrase_kit.writing import holds, write_text
@@ -20,10 +20,11 @@ from paraphrase_kit.writing import holds, write_text
 
 def train(out: Path | None, resume: bool, device: str, checkpoint_seconds: float, **flags: Any) -> None:
     machine.tune_process()
-    run, settings, *_ = train_and_score(flags, out, resume, machine.pick_device(device), checkpoint_seconds, None)
+    where = machine.pick_device(device)
+    (run, settings, *_), scores = train_and_score(flags, out, resume, where, checkpoint_seconds, None)
     if machine.RANK > 0:
         return
-    say(reports.evaluation(finished_run.read_scores(run)))
+    say(reports.evaluation(scores or evaluation.evaluate(run, device=where)))  # by today's metrics
 
     sources = [pair.source for pair in runfolder.read_held_out(run, "test")]
     harmless = [f'"{source}"' for source in sources if re.fullmatch(r"\w[\w ,.?'-]*", source)]  # in any shell

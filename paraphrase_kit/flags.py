@@ -1,12 +1,11 @@
 """Each command's flags. Only those of `train` load torch, since their defaults are the models' own."""
 
 import argparse
-import dataclasses
 from pathlib import Path
 from typing import Any, NoReturn
 
+from metrics import METRICS
 from paraphrase_kit.messages import note, printable
-from paraphrase_kit.score.tables import TITLES
 
 
 class Once(argparse.Action):
@@ -43,8 +42,8 @@ class Parser(argparse.ArgumentParser):
 
 
 def train_flags(p: Parser) -> None:
-    """A flag for each field of Settings. One that isn't given is left out, so that the model and preset can fill it."""
-    from paraphrase_kit.settings import Settings, flag_name
+    """A flag for each setting. One that isn't given is left out, so that the model and preset can fill it."""
+    from paraphrase_kit.declared import SETTINGS, flag_name
 
     p.flag("--out", "the run's folder [runs/MODEL-DATA]", type=Path, metavar="RUN")
     p.switch("--resume", "go on from the run's last checkpoint")
@@ -53,23 +52,22 @@ def train_flags(p: Parser) -> None:
     groups = {"AB": p.add_argument_group("settings (a model or preset may change the defaults)"),
               "A": p.add_argument_group("rnn, gcn and gcn-luong only"),
               "B": p.add_argument_group("vae-* and redecode only")}
-    for setting in dataclasses.fields(Settings):
-        if not setting.metadata["help"]:
+    for name, setting in SETTINGS.items():
+        if not setting.help:
             continue
         default = setting.default
         kind: dict[str, Any]
-        if isinstance(default, bool):
+        if setting.kind is bool:
             kind = dict(action=argparse.BooleanOptionalAction)
-        elif isinstance(default, tuple):
+        elif setting.kind is tuple:
             kind = dict(nargs="+", metavar="X")
             default = " ".join(default)
-        elif setting.metadata["choices"]:
-            kind = dict(type=setting.type, choices=setting.metadata["choices"])
+        elif setting.choices:
+            kind = dict(type=setting.kind, choices=setting.choices)
         else:
-            kind = dict(type=setting.type, metavar="X")
-        help = setting.metadata["help"] + (f" [{default}]" if default != "" else "")
-        group = groups[setting.metadata["paper"]]
-        group.add_argument(flag_name(setting.name), dest=setting.name, default=argparse.SUPPRESS, help=help, **kind)
+            kind = dict(type=setting.kind, metavar="X")
+        help = setting.help + (f" [{default}]".replace("%", "%%") if default != "" else "")
+        groups[setting.paper].add_argument(flag_name(name), dest=name, default=argparse.SUPPRESS, help=help, **kind)
 
 
 def generate_flags(p: Parser) -> None:
@@ -125,12 +123,12 @@ def score_flags(p: Parser) -> None:
     p.switch("--lowercase", "ignore case")
     p.switch("--straight-quotes", "read curly quotes as straight ones, which sacreBLEU doesn't")
     p.flag("--parser", "where the run's spaCy pipeline is, if it has moved", metavar="PATH")
-    report_flags(p, "write the table as .csv or .tex")
+    report_flags(p, "write the table as .csv or .tex, or a run's sentences with their scores as .tsv")
 
 
 def compare_flags(p: Parser) -> None:
     p.flag("runs", "finished runs with one test set", nargs="+", type=Path)
-    p.flag("--metrics", "the table's columns, of: %(choices)s [bleu ibleu meteor]", nargs="+", choices=[*TITLES],
+    p.flag("--metrics", "the table's columns, of: %(choices)s [bleu ibleu meteor]", nargs="+", choices=[*METRICS],
            default=argparse.SUPPRESS, metavar="NAME")
     p.several("--out", "write the table as .csv or .tex", type=Path)
 

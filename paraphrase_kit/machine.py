@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -62,15 +62,33 @@ def seed(number: int, device: torch.device) -> None:
 
 @contextmanager
 def as_guest(device: torch.device) -> Iterator[None]:
-    """Afterwards the caller's random state and environment are as they were."""
+    """Afterwards the caller's random state and environment are as they were. Their `autocast` isn't for us."""
     environment = dict(os.environ)
     try:
-        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad():
+        with (torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad(),
+              torch.autocast(device.type, enabled=False)):
             yield
     finally:
         for name in set(os.environ) - set(environment):  # torch sets some as it first needs them
             del os.environ[name]
         os.environ.update(environment)
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """No product is rounded to TF32 or bfloat16, whatever the caller has allowed. torch has two ways to allow it."""
+    backends: Any = torch.backends
+    newer = [backends.cuda.matmul, backends.mkldnn.matmul] if hasattr(backends, "fp32_precision") else []
+    with ExitStack() as restore:
+        for matmul in newer:
+            restore.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+            matmul.fp32_precision = "ieee"  # or the older way can't be read
+        restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
+        for library in backends.cudnn, backends.mkldnn:  # they have settings of their own
+            restore.callback(setattr, library, "enabled", library.enabled)
+            library.enabled = False
+        yield
 
 
 # Several processes, under torchrun

@@ -6,7 +6,6 @@ import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from operator import length_hint
 from typing import TypeVar
 
@@ -43,16 +42,16 @@ def note(message: str) -> None:
 
 def progress(items: Iterable[T], job: str, unit: str, done: int = 0, status: Callable[[], str] = str,
              total: int = 0) -> Iterator[T]:
-    """The items after the first `done`, with a bar on a terminal. Elsewhere a line breaks each minute of silence.
+    """The items, with a bar on a terminal. Elsewhere a line breaks each minute of silence.
 
-    `total` is for items that have no length of their own.
+    `total` is for items that have no length of their own, and `done` counts those that came before them.
     """
     total = total or length_hint(items)
     of_total = f" of {total:,}" if total else ""
     has_bar = sys.stderr.isatty() and os.environ.get("RANK", "0") == "0"
     started = time.monotonic()
     with tqdm(total=total, initial=done, desc=job, unit=" " + unit, leave=False, delay=1, disable=not has_bar) as bar:
-        for count, item in enumerate(islice(items, done, None), done + 1):
+        for count, item in enumerate(items, done + 1):
             yield item
             now = time.monotonic()
             if has_bar:

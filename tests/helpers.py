@@ -6,11 +6,9 @@ import socket
 import subprocess
 import sys
 
-import numpy as np
 import torch
 from conftest import ROOT
 
-from paraphrase_kit.corpus.examples import PackedSentences
 from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.settings import resolve
@@ -27,13 +25,15 @@ def tiny(model="gcn", parts=None, **flags):
 
 
 def trainer_of(bundle):
-    """It trains on the tour's three pairs."""
-    sources, targets = zip(*PAIRS, strict=True)
-    return Trainer(bundle, PackedSentences(sources), PackedSentences(targets))
+    """It trains on the tour's three pairs, and neither reviews nor saves."""
+    trainer = Trainer(bundle, *zip(*PAIRS, strict=True), dev=[], folder=None)
+    trainer.take_stock = lambda: None
+    return trainer
 
 
 def take_step(trainer, rows=(0, 1, 2)):
-    list(trainer.steps([np.array(rows)]))
+    trainer.batches = lambda after: [trainer.batch(list(rows), after + 1)]
+    next(trainer.run())
 
 
 def words(bundle, sources):

@@ -75,7 +75,7 @@ def search(answers: ModuleType, model: Any, vocabulary: Vocabulary, source: Sent
         return model.decoder(word, s, h.repeat(K, 1, 1), (words != PAD).repeat(K, 1))
 
     back = {slot: word for word, slot in slots.items()}
-    found = answers.beam_search(step, first, width, paraphrase.MAX_LENGTH)
+    found = answers.beam_search(step, first, width, paraphrase.Recipe.max_length)
     return [(score, replaced(Sentence(vocabulary.decode(ids)), back).words) for score, ids in found]
 
 

@@ -58,7 +58,7 @@ def main(answers: ModuleType) -> None:
     vocabulary = toy_corpus.vocabulary_of(train_set)
     torch.manual_seed(0)
     model = ReDecode(CONFIG, len(vocabulary))
-    paraphrase.train_epochs(model, vocabulary, train_set, EPOCHS, learning_rate=0.01)
+    toy_corpus.train_epochs(model, vocabulary, train_set, EPOCHS, learning_rate=0.01)
     _, terms = model(toy_corpus.batch_of(test_set, vocabulary))
     print(f"Cross-entropy on new pairs, as in training: decoder 1 {terms['ce1']:.1f}, decoder 2 {terms['ce2']:.1f}\n")
 

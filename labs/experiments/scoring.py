@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 
+import gcn
 import metrics
 import paraphrase
 from labs.experiments import toy_corpus
@@ -37,10 +38,11 @@ def of_a_small_model() -> DecodedPairs:
     train_set, test_set = paraphrase.split(toy_corpus.toy_pairs())
     vocabulary = toy_corpus.vocabulary_of(train_set)
     torch.manual_seed(0)
-    model = paraphrase.build("rnn", vocabulary)
-    paraphrase.train_epochs(model, vocabulary, train_set, EPOCHS)
-    return DecodedPairs(sources=[source.words for source, _ in test_set],
-                        written=[paraphrase.greedy(model, vocabulary, source) for source, _ in test_set],
+    model = gcn.Seq2Seq(gcn.Config(embedding=64, hidden=64, gcn_layers=0), len(vocabulary), len(vocabulary.labels))
+    toy_corpus.train_epochs(model, vocabulary, train_set, EPOCHS, learning_rate=3e-3)
+    sources = [source for source, _ in test_set]
+    return DecodedPairs(sources=[source.words for source in sources],
+                        written=paraphrase.write(model, vocabulary, sources, paraphrase.Recipe.max_length),
                         references=[reference.words for _, reference in test_set])
 
 

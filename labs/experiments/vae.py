@@ -93,7 +93,8 @@ def variety(model: SamplingReDecode, vocabulary: Vocabulary, sources: list[Sente
     """How many different sentences five draws of z write, on average."""
     count = 0
     for source in sources:
-        count += len({tuple(paraphrase.greedy(model, vocabulary, source)) for _ in range(5)})
+        draws = [paraphrase.write(model, vocabulary, [source], paraphrase.Recipe.max_length)[0] for _ in range(5)]
+        count += len(set(map(tuple, draws)))
     return count / len(sources)
 
 

@@ -2,13 +2,10 @@
 
 import pickle
 import random
-from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
-
-import numpy as np
 
 from data import Sentence
 from paraphrase_kit.corpus.pairs import Pair
@@ -124,13 +121,11 @@ class PackedSentences:
 
     def __init__(self, sentences: Iterable[Sentence] = ()) -> None:
         self.rows: list[bytes] = []
-        self.sizes = array("q")
         for sentence in sentences:
             self.append(sentence)
 
     def append(self, sentence: Sentence) -> None:
         self.rows.append(pickle.dumps(tuple(sentence)))
-        self.sizes.append(len(sentence.tokens))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -140,6 +135,3 @@ class PackedSentences:
 
     def __iter__(self) -> Iterator[Sentence]:
         return (self[row] for row in range(len(self)))
-
-    def lengths(self) -> np.ndarray:
-        return np.array(self.sizes)

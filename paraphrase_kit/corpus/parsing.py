@@ -1,5 +1,6 @@
 """Sentences to tokens and dependency trees by spaCy, which parses each distinct sentence once."""
 
+import ast
 import functools
 import hashlib
 import importlib.metadata
@@ -20,6 +21,7 @@ from spacy.training.batchers import minibatch_by_words
 from spacy.util import minibatch
 from thinc.api import use_ops
 
+import data
 from data import PARSER, Sentence, from_spacy
 from paraphrase_kit.corpus import downloads
 from paraphrase_kit.messages import UserError, progress
@@ -28,6 +30,7 @@ from paraphrase_kit.writing import cache_folder
 BATCH = 8000  # words that are parsed together
 CHUNK = 500   # sentences that are saved together
 UNUSED = ["tagger", "attribute_ruler", "lemmatizer", "ner", "senter"]
+DATA_CODE = ast.dump(ast.parse(inspect.getsource(data)))  # as it was imported, and without its comments
 
 
 def locate(parser: str) -> str:
@@ -53,10 +56,14 @@ def pipeline(parser: str) -> Language:
 
 def analyse(texts: Sequence[str], parser: str, trees: bool) -> list[Sentence]:
     """Run spaCy, without the cache."""
+    return [from_spacy(doc) for doc in spacy_docs(texts, parser, trees)]
+
+
+def spacy_docs(texts: Sequence[str], parser: str, trees: bool) -> list[Doc]:
     nlp = pipeline(parser)
     docs = [nlp.make_doc(text) for text in texts]
     if not trees:
-        return [Sentence([token.text for token in doc]) for doc in docs]
+        return docs
     if nlp.pipe_names == ["tok2vec", "parser"] and nlp.get_pipe_meta("parser").factory == "parser":
         for batch in minibatch_by_words(docs, BATCH):
             add_trees(batch, nlp.get_pipe("tok2vec"), nlp.get_pipe("parser"))
@@ -65,7 +72,7 @@ def analyse(texts: Sequence[str], parser: str, trees: bool) -> list[Sentence]:
     if not all(doc.has_annotation("DEP") for doc in docs):
         raise UserError(f"--parser {parser} gives no dependency trees. "
                         "Name a pipeline with a parser, or use --model rnn.")
-    return [from_spacy(doc) for doc in docs]
+    return docs
 
 
 def add_trees(docs: list[Doc], encoder: Any, parser: Any) -> None:
@@ -80,13 +87,13 @@ def add_trees(docs: list[Doc], encoder: Any, parser: Any) -> None:
 
 
 def cache_path(parser: str, trees: bool) -> Path:
-    """One database for each version of spaCy, of the pipeline, and of `data.from_spacy`, which a student may edit."""
+    """One database for each version of spaCy, of the pipeline, and of the code of data.py, which a student may edit."""
     try:
         version = importlib.metadata.version(parser)
     except (importlib.metadata.PackageNotFoundError, ValueError):
         meta = Path(parser) / "meta.json"
         version = f"{meta.resolve()} {meta.stat().st_mtime}" if meta.exists() else ""
-    versions = [parser, version, importlib.metadata.version("spacy"), inspect.getsource(from_spacy)]
+    versions = [parser, version, importlib.metadata.version("spacy"), DATA_CODE]
     key = hashlib.sha256(repr(versions).encode()).hexdigest()[:12]
     return cache_folder() / f"{'trees' if trees else 'tokens'}-{key}.sqlite"
 

@@ -11,13 +11,14 @@ from torch import Tensor, nn
 import gcn
 import redecode
 from data import Batch, Vocabulary
+from paraphrase_kit.declared import check_names
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.models.fast import QuickCriterion
 from paraphrase_kit.models.gcn_additions import Copying, Residual, SampledSoftmax, Smoothing, tie
 from paraphrase_kit.models.luong import LuongDecoder
 from paraphrase_kit.models.parts import OwnAttention, OwnLayer, Parts, check_shapes, class_of, names
 from paraphrase_kit.models.redecode_additions import LighterKL, WiderLink, drop_words
-from paraphrase_kit.settings import Settings, added_values, paper_config
+from paraphrase_kit.settings import Settings, paper_config
 
 Model = gcn.Seq2Seq | redecode.ReDecode
 ASKED_BY = {Residual: "--residual", Copying: "--copy", SampledSoftmax: "--sampled-softmax",
@@ -27,6 +28,7 @@ ASKED_BY = {Residual: "--residual", Copying: "--copy", SampledSoftmax: "--sample
 
 
 def build_model(settings: Settings, vocabulary: Vocabulary, parts: Parts) -> Model:
+    check_names()
     if settings.paper == "A":
         return build_seq2seq(settings, vocabulary, parts)
     return build_redecode(settings, len(vocabulary), parts)
@@ -35,7 +37,7 @@ def build_model(settings: Settings, vocabulary: Vocabulary, parts: Parts) -> Mod
 def config_of(settings: Settings, **more: Any) -> Any:
     """A paper's Config, with the run's values."""
     config = paper_config(settings.model)
-    values = vars(settings) | added_values(settings) | more
+    values = vars(settings) | more
     return replace(config, **{field.name: values[field.name] for field in fields(config) if field.name in values})
 
 
@@ -92,8 +94,7 @@ def conflict(asked: str, part: str, reason: str) -> UserError:
 
 
 def build_redecode(settings: Settings, V: int, parts: Parts) -> redecode.ReDecode:
-    more = dict(later_memories=2) if settings.see_source else {}
-    model: Any = parts.get("model", redecode.ReDecode)(config_of(settings, **more), V)
+    model: Any = parts.get("model", redecode.ReDecode)(config_of(settings), V)
     model.criterion = QuickCriterion(model.criterion)
     if settings.glove:
         model.embed.requires_grad_(False)  # the paper's GloVe vectors are frozen

@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data import EOS, PAD, UNK, Sentence, Source, Vocabulary, make_source, pieces
+import paraphrase
+from data import BOS, EOS, PAD, UNK, Sentence, Source, Vocabulary, make_source, padded, pieces
+from paraphrase_kit.messages import progress
 from paraphrase_kit.models.build import build_model
 from paraphrase_kit.models.gcn_additions import by_word, pointers
 from paraphrase_kit.models.parts import Parts
@@ -41,7 +43,8 @@ class ModelBundle:
 
     @torch.no_grad()
     def decode(self, sources: Sequence[Sentence], how: Search = GREEDY, sample_z: bool = False,
-               replace_unk: bool = False, generator: torch.Generator | None = None) -> list[list[Decoded]]:
+               replace_unk: bool = False, generator: torch.Generator | None = None,
+               in_full: bool = True) -> list[list[Decoded]]:
         """Each source's outputs, best first. The default is the papers' greedy decoding."""
         if replace_unk:
             how = self.avoiding_unk(how)
@@ -51,11 +54,50 @@ class ModelBundle:
             if sample_z and self.settings.paper == "B":
                 source.noise = torch.randn(len(rows), self.settings.latent, device=self.device, generator=generator)
             state, drafts = self.start(source)
-            found = search(self.step, state, len(rows), self.device, self.settings.max_length, how, generator)
+            found = self.search(state, len(rows), how, generator, in_full)
             for b, row in enumerate(rows):
                 earlier = [as_hypothesis(draft, b) for draft in drafts]
                 results[row] = [self.spell([*earlier, last], sources[row], replace_unk) for last in found[b]]
         return results
+
+    def write(self, sources: Sequence[Sentence], how: Search = GREEDY,
+              replace_unk: bool = False) -> list[list[list[str]]]:
+        """For each decoder, its best sentence for each source."""
+        written: list[list[list[str]]] = [[[] for _ in sources] for _ in range(self.settings.decoders)]
+        for rows in progress(search_batches(sources, how), "decoding", "batches"):
+            found = self.decode([sources[row] for row in rows], how, replace_unk=replace_unk, in_full=replace_unk)
+            for row, outputs in zip(rows, found, strict=True):
+                for k, words in enumerate(outputs[0].drafts if outputs else []):
+                    written[k][row] = words
+        return written
+
+    def search(self, state: Any, B: int, how: Search, generator: torch.Generator | None = None,
+               in_full: bool = True) -> list[list[Hypothesis]]:
+        """Greedy decoding is the paper's own. `in_full` goes over its sentences again, for scores and attention."""
+        def allowed_step(state: Any, word: Tensor) -> tuple[Tensor, Tensor, Any]:
+            log_p, alpha, state = self.step(state, word)
+            log_p[:, list(how.banned)] = -torch.inf
+            return log_p, alpha, state
+
+        if how != Search(length_penalty=how.length_penalty, banned=how.banned):
+            return search(self.step, state, B, self.device, self.settings.max_length, how, generator)
+        written = paraphrase.greedy(allowed_step, state, B, self.settings.max_length, self.device)
+        if not in_full:
+            return [[Hypothesis(row, 0, torch.empty(0))] for row in written]
+        words = padded([[BOS, *row, EOS] for row in written], max(map(len, written)) + 2).to(self.device)
+        gains, attention = self.follow(state, words[:, :-1], words[:, 1:])
+        totals = gains.masked_fill(words[:, 1:] == PAD, 0).sum(1).tolist()
+        return [[Hypothesis(row, total / (len(row) + 1) ** how.length_penalty, alphas[:len(row) + 1])]
+                for row, total, alphas in zip(written, totals, attention.cpu(), strict=True)]
+
+    def follow(self, state: Any, previous: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Step through given sentences (B, I). Returns each word's log p, and the attention."""
+        gains, alphas = [], []
+        for word, following in zip(previous.T, target.T, strict=True):
+            log_p, alpha, state = self.step(state, word)
+            gains.append(log_p.gather(1, following[:, None]))
+            alphas.append(alpha)
+        return torch.cat(gains, 1), torch.stack(alphas, 1)
 
     def start(self, source: Source) -> tuple[Any, Sequence[Draft]]:
         """The first state for `step`, and the drafts that came before it."""

@@ -66,7 +66,7 @@ class OwnLayer(nn.Module):
         self.part = part
 
     def forward(self, h: Tensor, A: Tensor, labels: Tensor) -> Tensor:
-        refined = self.part(h, A, labels.to(h.device))
+        refined = self.part(h, A, labels)
         check_shapes(self.part, refined, tuple(h.shape), "(B, J, D)")
         return refined
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from data import BOS, PAD, UNK, Batch, Source
 from paraphrase_kit.models.fast import draw_words
 from paraphrase_kit.settings import Settings
-from redecode import Draft, Memory, ReDecode, State, initialise, read
+from redecode import Draft, LuongAttention, Memory, ReDecode, State, initialise, read
 
 
 def drop_words(share: float, model: ReDecode, inputs: tuple[Batch]) -> tuple[Batch]:
@@ -53,6 +53,11 @@ class WiderLink(nn.Module):
         self.inner: Any = model.links[k]
         self.settings = settings
         self.free_draft: Callable[[State], Draft] = partial(model.free_draft, k)
+        if settings.see_source:  # the next decoder gets a second attention, and room for its context
+            decoder = model.decoders[k + 1]
+            decoder.attentions.append(LuongAttention(settings.hidden))
+            decoder.combine = nn.Linear(3 * settings.hidden, settings.hidden)
+            initialise(decoder.lstm, decoder.combine)
         if settings.reread != "none":
             self.bilstm = nn.LSTM(settings.hidden, settings.hidden, batch_first=True, bidirectional=True)
             initialise(self.bilstm)

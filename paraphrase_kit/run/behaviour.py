@@ -40,18 +40,15 @@ def agrees(bundle: ModelBundle, weights: Mapping[str, Tensor]) -> bool:
 
 
 def compute(bundle: ModelBundle, seed: int) -> dict[str, list[float]]:
-    """The loss, and the log p of the references' words as decoding finds them. cuDNN is off, as it rounds to TF32."""
+    """The loss, and the log p of the references' words as decoding finds them."""
     batch = fixed_pairs(bundle).to(bundle.device)
-    with machine.as_guest(bundle.device), torch.no_grad(), torch.backends.cudnn.flags(enabled=False):
+    with machine.as_guest(bundle.device), machine.full_precision(), torch.no_grad():
         machine.seed(seed, bundle.device)
         loss, terms = bundle.model.eval()(batch)
         loss = loss - terms.get("multisample", 0)  # which draws z
         state, _ = bundle.start(batch.source)
-        steps = []
-        for previous, target in zip(batch.previous.T, batch.target.T, strict=True):
-            log_p, _, state = bundle.step(state, previous)
-            steps.append(log_p.gather(1, target[:, None]))
-    return {"loss": [loss.item()], "decoding": batch.unpad(torch.cat(steps, 1)).tolist()}
+        gains, _ = bundle.follow(state, batch.previous, batch.target)
+    return {"loss": [loss.item()], "decoding": batch.unpad(gains).tolist()}
 
 
 def fixed_pairs(bundle: ModelBundle) -> Batch:

@@ -9,9 +9,10 @@ import io
 import json
 import shutil
 import zipfile
+from ast import literal_eval
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,22 +23,24 @@ from torch import Tensor
 from data import Sentence, Vocabulary
 from paraphrase_kit.corpus.conllu import conllu_sentences
 from paraphrase_kit.corpus.pairs import Pair
+from paraphrase_kit.declared import SETTINGS
 from paraphrase_kit.machine import pick_device
 from paraphrase_kit.messages import UserError, is_out_of_memory, quoted
 from paraphrase_kit.models import parts as own
 from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.models.parts import Parts
-from paraphrase_kit.run import behaviour, source_code
-from paraphrase_kit.settings import Settings, typed
+from paraphrase_kit.run import behaviour, sentences, source_code
+from paraphrase_kit.settings import Settings, model_values
 from paraphrase_kit.writing import atomic, write_text
 
-FORMAT = 5  # docs/runs.md says what each earlier format lacks
-BEFORE = dict(gcn_dropout=True, whole_words=False, held_out_apart=False)  # in the formats that lack these settings
+FORMAT = 6  # docs/runs.md says what each earlier format lacks
+BEFORE = dict(gcn_dropout=True, whole_words=False, held_out_apart=False, schedule="plateau", rate_decay=1.0,
+              draft_gradient=False, readout=0)  # in the formats that lack these settings
 FIXED_FILES = ["vocabulary.json", "evidence.json", "seen.json", "inherited.json", "dev.json", "test.json",
-               "dev.conllu", "test.conllu"]
+               "dev.conllu", "test.conllu", "sentences.json"]
 LISTS = [f"{name}.list.{side}" for name in ("pairs", "dev", "test") for side in ("src", "ref")]  # given to `fit`
-FILES = [*FIXED_FILES, *LISTS, "checksums.json", "run.json", "best.pt", "log.jsonl", "curves.svg", "scores.json",
-         "planned-run.json"]  # what training may change besides the checkpoint
+FILES = [*FIXED_FILES, *LISTS, "checksums.json", "run.json", "best.pt", "log.jsonl", "curve.json", "curves.svg",
+         "scores.json", "planned-run.json"]  # what training may change besides the checkpoint
 Seen = set[tuple[int, int]]  # a hash of each pair's source and of its target
 ANY = 0  # in place of a target: up to format 3, a run recorded only its sources
 
@@ -169,7 +172,7 @@ def load_weights(bundle: ModelBundle, weights: Mapping[str, Tensor], run: Path, 
         raise UserError(f"the weights of {run} don't fit the model that its run.json, its vocabulary.json and the code "
                         f"now describe. {way_back(run, bundle)}\nOr train anew, with another --out.")
     bundle.model.load_state_dict(weights)
-    if same_code and not behaviour.agrees(bundle, weights):
+    if same_code and not (sentences.agrees(read_samples(run), bundle.settings) and behaviour.agrees(bundle, weights)):
         raise UserError(f"the code now computes something else with the weights of {run} than it did in training. "
                         f"{way_back(run, bundle)}\nOr train anew: choose another --out, or delete the run. "
                         f"To train its weights further with the new code: train --from {quoted(run)}")
@@ -178,13 +181,14 @@ def load_weights(bundle: ModelBundle, weights: Mapping[str, Tensor], run: Path, 
 def way_back(run: Path, bundle: ModelBundle) -> str:
     """Which files have changed since the run last trained, and where their old text is."""
     _, info = read_run(run)
-    folder = run / "code" / info.get("code", "").split("+")[-1]
+    folder = source_code.last_copy(run, info)
+    saved = f"\nThe sentences that it saved need no model: score {quoted(run)} --out FILE.tsv" * is_finished(run)
     if not folder.is_dir():
-        return "Make the model's classes as they were in training."
+        return f"Make the code as it was in training.{saved}"
     today = source_code.our_files(bundle.settings) | source_code.own_classes(bundle.model)
     changed = " and ".join(source_code.changed_files(folder, today)) or "code of which the run has no copy"
     return (f"There is a change in {changed}.\nThe code that trained the run is in {folder}. To get it back, save your "
-            "edits elsewhere, and replace each file that you edited with its copy from there.")
+            f"edits elsewhere, and replace each file that you edited with its copy from there.{saved}")
 
 
 def check_parts(run: Path, info: Mapping[str, Any], parts: Parts) -> None:
@@ -212,12 +216,13 @@ def read_settings(path: Path) -> tuple[Settings, dict[str, Any]]:
             raise UserError(f"{path.parent} was saved by a newer version (format {info['format']}; this one reads "
                             f"{FORMAT}). Update.")
         info["parts"] = dict(info.get("parts", {}))
-        values = typed(BEFORE | info["settings"])
-        paper = Settings(**values).paper
-        for setting in fields(Settings):
-            if paper not in setting.metadata["paper"]:  # it has had no effect, and its default may have changed
-                values.pop(setting.name, None)
-        return Settings(**values), info
+        values = BEFORE | info["settings"]
+        for text in values.pop("added_fields", ()):
+            name, _, value = text.partition("=")
+            values[name] = literal_eval(value)
+        values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+        gone = tuple(f"{name}={values.pop(name)!r}" for name in list(values) if name not in SETTINGS)
+        return Settings(**model_values(values["model"]) | values, added_fields=gone), info
 
 
 def read_vocabulary(run: Path) -> Vocabulary:
@@ -246,6 +251,20 @@ def read_held_out(run: Path, part: str) -> list[Pair]:
     with opening(path):
         trees = conllu_sentences(path.read_text("utf-8").split("\n"), str(path))
         return [pair._replace(tree=tree) for pair, (_, tree) in zip(pairs, trees, strict=True)]
+
+
+def read_samples(run: Path) -> list[sentences.Sample]:
+    """Up to format 5 a run has none. Its test sources stand in, since data.py must leave those as they are."""
+    if (run / "sentences.json").exists():
+        return read_json(run / "sentences.json")
+    if not (run / "test.src").exists():
+        return []
+    found = []
+    lines = (run / "test.src").read_text("utf-8").split("\n")[:sentences.SENTENCES]
+    for line, pair in zip(lines, read_held_out(run, "test"), strict=False):
+        source = pair.tree or Sentence(line.split())
+        found.append((sentences.as_doc(source), [line, list(source.heads), source.arcs]))
+    return found
 
 
 # Its files

@@ -8,9 +8,9 @@ import hashlib
 import inspect
 import sys
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from types import CodeType
 from typing import Any
 
 from torch import nn
@@ -20,7 +20,7 @@ from paraphrase_kit.settings import Settings
 from paraphrase_kit.writing import write_text
 
 Files = dict[str, str]  # each text by its path in the project
-SHARED = ["paraphrase", "data", "metrics", "paraphrase_kit.models.build"]
+SHARED = ["paraphrase", "data", "paraphrase_kit.models.build"]
 BY_PAPER = {"A": ["gcn", "paraphrase_kit.models.gcn_additions", "paraphrase_kit.models.luong"],
             "B": ["redecode", "paraphrase_kit.models.redecode_additions"]}
 NOT_OWN = ("builtins", "torch", "gcn", "redecode", "paraphrase_kit")
@@ -34,39 +34,19 @@ def our_files(settings: Settings) -> Files:
 
 
 def own_classes(model: nn.Module) -> Files:
-    """Of a user's own files we take only the model's methods, and the functions and numbers that those use."""
+    """Of a user's own files we take only the model's classes."""
     kinds = {kind for module in model.modules() for kind in type(module).__mro__}
-    waiting = [value for kind in kinds if kind.__module__.split(".")[0] not in NOT_OWN for value in vars(kind).values()]
-    found = {}
-    while waiting:
-        function = inspect.unwrap(waiting.pop())
-        if not inspect.isfunction(function) or function in found:
-            continue
-        found[function] = f"# {function.__qualname__}\n{text_of(function)}"
-        for name in sorted(names_in(function.__code__)):
-            value = function.__globals__.get(name)
-            if isinstance(value, int | float):
-                found[function] += f"{name} = {value}\n"
-            elif getattr(value, "__module__", "") == function.__module__:
-                waiting.append(value)
-    return {"your_classes.txt": "\n".join(sorted(found.values()))} if found else {}
+    texts = sorted(text_of(kind) for kind in kinds if kind.__module__.split(".")[0] not in NOT_OWN)
+    return {"your_classes.txt": "\n".join(texts)} if texts else {}
 
 
-def names_in(code: CodeType) -> set[str]:
-    inner = [names_in(value) for value in code.co_consts if isinstance(value, CodeType)]
-    return set(code.co_names).union(*inner)
-
-
-def text_of(function: Callable[..., Any]) -> str:
-    """Python keeps no text of what was typed at its prompt. Then the bytecode stands in."""
-    try:
-        text = textwrap.dedent(inspect.getsource(function))
+def text_of(thing: Any) -> str:
+    """A notebook keeps the text of a class's methods, but not of the class. Python's prompt keeps neither."""
+    with suppress(OSError, TypeError, SyntaxError):
+        text = textwrap.dedent(inspect.getsource(thing))
         ast.parse(text)
         return text
-    except (OSError, SyntaxError):
-        code = function.__code__
-        constants = [value for value in code.co_consts if isinstance(value, int | float | str)]
-        return f"bytecode = {code.co_code, code.co_names, constants}\n"
+    return "".join(map(text_of, filter(inspect.isfunction, vars(thing).values())))
 
 
 def syntax(node: Any) -> Any:
@@ -95,6 +75,15 @@ def keep(run: Path, files: Files, saved: Mapping[str, Any] | None) -> str:
     if versions:
         note(f"The code has changed since {run} began, so `compare` will keep it apart from runs of one version.")
     return "+".join([*versions, version])
+
+
+def last_copy(run: Path, info: Mapping[str, Any]) -> Path:
+    """The folder of the code that last trained a run. Up to format 4 there is none."""
+    return run / "code" / info.get("code", "unrecorded").split("+")[-1]
+
+
+def kept_files(folder: Path) -> Files:
+    return {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in sorted(folder.rglob("*.py"))}
 
 
 def changed_files(folder: Path, files: Files) -> list[str]:

@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from metrics import Tokens
+from paraphrase_kit.declared import GIVEN, SETTINGS, Settings, flag_name
 from paraphrase_kit.messages import UserError
-from paraphrase_kit.run import runfolder
+from paraphrase_kit.run import runfolder, source_code
 from paraphrase_kit.score import finished_run
 from paraphrase_kit.score.scorer import Scorer
-from paraphrase_kit.score.tables import Scores
 from paraphrase_kit.score.wordnet import find_wordnet
-from paraphrase_kit.settings import GIVEN, Settings, flag_name, resolve
+from paraphrase_kit.settings import unusual
 from paraphrase_kit.text.words import without_punctuation
 
 LONGEST_NAME = 24  # characters
@@ -23,8 +22,9 @@ class FinishedRun(NamedTuple):
     folder: Path
     settings: Settings
     info: dict[str, Any]
-    scores: Scores
+    scores: dict[str, Any]
     outputs: list[Tokens]
+    rows: Sequence[int] = ()  # which of its test pairs those are for
 
 
 def read_runs(folders: Sequence[Path]) -> list[FinishedRun]:
@@ -38,33 +38,44 @@ def read_runs(folders: Sequence[Path]) -> list[FinishedRun]:
     return sorted(runs, key=lambda run: (run.settings.model != "rnn", bool(run.info["parts"])))
 
 
-def on_the_same_tokens(runs: list[FinishedRun]) -> tuple[Scorer, list[FinishedRun]]:
-    """Runs may keep different parts of their test set. Then their outputs are scored again, on what all have kept."""
-    scorers = [finished_run.saved_scorer(run.folder, None, run.scores["model"]["signature"]) for run in runs]
-    if all(scorer == scorers[0] for scorer in scorers):
-        return scorers[0], runs
-
+def on_the_same_tokens(runs: list[FinishedRun]) -> tuple[Scorer, list[FinishedRun], str]:
+    """Runs may keep different parts of their test set. Returns what all kept, their outputs for it, and a title."""
     punctuation = all(run.settings.punctuation for run in runs)
     view = list if punctuation else without_punctuation
-    answers = []  # for each run, its output for each (source, reference, image)
-    for run, scorer in zip(runs, scorers, strict=True):
-        rows = zip(scorer.sources, scorer.refs, scorer.images, run.outputs, strict=True)
-        answers.append({(" ".join(view(source)), " ".join(view(ref)), image): view(output)
-                        for source, [ref], image, output in rows})
-    shared = [pair for pair in answers[0] if all(pair in others for others in answers)]
+    places = []  # for each run, the row of each (source, reference, image), and of each repeat of it
+    for run in runs:
+        saved = finished_run.saved_scorer(run.folder, None, "")
+        found: dict[tuple[str, str, str], list[int]] = {}
+        for row, (source, [ref], image) in enumerate(zip(saved.sources, saved.refs, saved.images, strict=True)):
+            found.setdefault((" ".join(view(source)), " ".join(view(ref)), image), []).append(row)
+        places.append({(*pair, k): row for pair, rows in found.items() for k, row in enumerate(rows)})
+    shared = sorted((pair for pair in places[0] if all(pair in others for others in places)), key=places[0].__getitem__)
     if not shared:
         raise UserError("these runs have no test pair in the same tokens. Score each on one file with `evaluate`.")
 
-    sources, refs, images = zip(*shared, strict=True)
+    sources, refs, images, _ = zip(*shared, strict=True)
     scorer = Scorer([source.split() for source in sources], [[ref.split()] for ref in refs], find_wordnet(),
-                  finished_run.signature(runs[0].settings, paper_b_view=not punctuation), images)
-    title = f"{runs[0].scores['data']}, as far as all runs kept it{'' if punctuation else ', without punctuation'}"
-    common = dict(runs[0].scores, data=title, pairs=len(shared), copy=scorer.score(scorer.sources))
-    scored = []
-    for run, answer in zip(runs, answers, strict=True):
-        outputs = [answer[pair] for pair in shared]
-        scored.append(run._replace(scores=common | {"model": scorer.score(outputs)}, outputs=outputs))
-    return scorer, scored
+                    finished_run.signature(runs[0].settings, paper_b_view=not punctuation), images)
+    title = runs[0].scores["data"]
+    if any(len(shared) < len(run.outputs) or run.settings.punctuation != punctuation for run in runs):
+        title += f", as far as all runs kept it{'' if punctuation else ', without punctuation'}"
+    kept = []
+    for run, place in zip(runs, places, strict=True):
+        rows = [place[pair] for pair in shared]
+        kept.append(run._replace(outputs=[view(run.outputs[row]) for row in rows], rows=rows))
+    return scorer, kept, title
+
+
+def other_code(name: str, run: FinishedRun, baseline_name: str, baseline: FinishedRun) -> list[str]:
+    """A line for the legend, unless the files that trained both rows are known to be the same."""
+    if run.info.get("code") == baseline.info.get("code"):
+        return []
+    ours, theirs = (source_code.last_copy(each.folder, each.info) for each in (run, baseline))
+    if not (ours.is_dir() and theirs.is_dir()) or "+" in run.info["code"] + baseline.info["code"]:
+        return [f"{name} and {baseline_name} may have been trained by different code."]
+    if changed := source_code.changed_files(theirs, source_code.kept_files(ours)):
+        return [f"{name} and {baseline_name} were trained by different code, in {' and '.join(changed)}."]
+    return []
 
 
 def baselines(rows: Mapping[str, list[FinishedRun]]) -> dict[str, str]:
@@ -124,21 +135,14 @@ def origins(run: FinishedRun, runs: Sequence[FinishedRun]) -> list[str]:
 
 def describe(settings: Settings, parts: Mapping[str, str]) -> list[str]:
     """A model's name, the classes of its parts, and the settings that set it apart from that model's defaults."""
-    usual = resolve(model=settings.model, preset=settings.preset, data=settings.data, glove=settings.glove)
     words = [settings.model, *(f"[{role}: {name}]" for role, name in sorted(parts.items())), *settings.added_fields]
-    if settings.preset:
-        words.append(f"--preset {settings.preset}")
-    if settings.glove:
-        words.append(f"--glove {Path(settings.glove).name}")
-    for setting in fields(settings):
-        name = setting.name
-        value = getattr(settings, name)
-        if value in (getattr(usual, name), GIVEN) or name in ("seed", "dev", "test", "columns", "added_fields"):
+    for name, value in unusual(settings).items():
+        if value == GIVEN or name in ("model", "seed", "data", "dev", "test", "columns", "added_fields"):
             continue
-        if not setting.metadata["help"]:  # it has no flag, and differs in the runs of earlier releases
+        if not SETTINGS[name].help:  # it has no flag
             words.append(f"{name}={value}")
         elif isinstance(value, bool):
             words.append(flag_name(name if value else "no_" + name))
         else:
-            words.append(f"{flag_name(name)} {value}")
+            words.append(f"{flag_name(name)} {Path(value).name if name == 'glove' else value}")
     return words

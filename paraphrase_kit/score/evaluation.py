@@ -10,15 +10,14 @@ from typing import Any
 
 import torch
 
-from data import Sentence
 from metrics import Tokens
 from paraphrase_kit.corpus import readers
 from paraphrase_kit.corpus.examples import Example, parse_all
 from paraphrase_kit.corpus.splits import apart_from
-from paraphrase_kit.messages import UserError, note, progress
-from paraphrase_kit.models.bundle import MAX_TOKENS, ModelBundle, search_batches
+from paraphrase_kit.messages import UserError, note
+from paraphrase_kit.models.bundle import MAX_TOKENS, ModelBundle
 from paraphrase_kit.models.parts import Parts
-from paraphrase_kit.models.search import GREEDY, Search
+from paraphrase_kit.models.search import Search
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.score import finished_run, leak, reports, tables
 from paraphrase_kit.score.finished_run import scored, tokens_of
@@ -53,7 +52,7 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
     if settings.needs_trees and (given_trees or parser):  # the run's own parser has the right labels, however rare
         check_labels(run, bundle, examples, given_trees)
     scorer = scorer_of(examples, settings, all_references, paper_b_view, wordnet)
-    written = decode(bundle, [example.source for example in examples], how, replace_unk)  # it sees no reference
+    written = bundle.write([example.source for example in examples], how, replace_unk)  # it sees no reference
     drafts = [[scored(words, paper_b_view) for words in draft] for draft in written]
     cut_off = [len(words) >= settings.max_length for words in written[-1]]
 
@@ -139,17 +138,6 @@ def scorer_of(examples: list[Example], settings: Settings, all_references: bool,
 
 # The scores
 
-def decode(bundle: ModelBundle, sources: list[Sentence], how: Search, replace_unk: bool = False) -> list[list[Tokens]]:
-    """For each decoder, its best sentence for each source."""
-    written: list[list[Tokens]] = [[[] for _ in sources] for _ in range(bundle.settings.decoders)]
-    for rows in progress(search_batches(sources, how), "decoding", "batches"):
-        found = bundle.decode([sources[row] for row in rows], how, replace_unk=replace_unk)
-        for row, outputs in zip(rows, found, strict=True):
-            for k, words in enumerate(outputs[0].drafts if outputs else []):
-                written[k][row] = words
-    return written
-
-
 def scores_of(drafts: list[list[Tokens]], scorer: Scorer, unseen: list[int]) -> dict[str, Any]:
     """`drafts` has each decoder's sentences, and `unseen` the rows whose source training never saw."""
     def on_rows(rows: Sequence[int]) -> dict[str, Any]:
@@ -157,19 +145,19 @@ def scores_of(drafts: list[list[Tokens]], scorer: Scorer, unseen: list[int]) -> 
             return dict(pairs=0)
         return dict(pairs=len(rows), model=scorer.score(outputs, rows), copy=scorer.score(scorer.sources, rows))
 
-    def of_length(least: int, most: float) -> dict[str, Any]:
-        return on_rows([i for i, source in enumerate(scorer.sources) if least <= len(source) <= most])
+    def of_length(least: int, most: float) -> list[int]:
+        return [i for i, source in enumerate(scorer.sources) if least <= len(source) <= most]
 
     outputs = drafts[-1]
     result: dict[str, Any] = on_rows(range(len(outputs))) | dict(
         exact=100 * fmean(output in refs for output, refs in zip(outputs, scorer.refs, strict=True)),
         copies=sum(map(is_copy, outputs, scorer.sources)),
         doubled=sum(map(doubles_a_word, outputs, scorer.sources)),
-        unseen=on_rows(unseen), short=of_length(0, SHORT), by_length={})
+        unseen=on_rows(unseen), short=on_rows(of_length(0, SHORT)), by_length={})
     for bucket, (least, most) in BUCKETS.items():
-        scores = of_length(least, most)
-        bleus = {who: scores[who]["bleu"] if scores["pairs"] else None for who in ("model", "copy")}
-        result["by_length"][bucket] = scores | bleus
+        rows = of_length(least, most)
+        model, copy = (scorer.metric("bleu", each, rows) if rows else None for each in (outputs, scorer.sources))
+        result["by_length"][bucket] = dict(pairs=len(rows), model=model, copy=copy)
     if len(drafts) > 1:  # Table 5 of paper B: a draft against the reference, and against what the next decoder wrote
         result["decoders"] = [scorer.score(draft) for draft in drafts]
         result["against_previous"] = []
@@ -190,5 +178,5 @@ def earlier_scores(bundle: ModelBundle, parts: Parts | None, examples: list[Exam
     except UserError as error:
         note(f"The earlier run gets no row: {error}")
         return {}
-    before = [scored(words, paper_b_view=False) for words in decode(earlier, sources, GREEDY)[-1]]
+    before = [scored(words, paper_b_view=False) for words in earlier.write(sources)[-1]]
     return dict(earlier=dict(run=str(run), model=scorer.score(before), difference=scorer.bootstrap(outputs, before)))

@@ -8,7 +8,7 @@ from paraphrase_kit.corpus.examples import Example
 from paraphrase_kit.messages import progress
 from paraphrase_kit.models.bundle import ModelBundle, search_batches
 from paraphrase_kit.models.redecode_additions import WiderLink
-from paraphrase_kit.models.search import Search, search
+from paraphrase_kit.models.search import Search
 from redecode import ReDecode, State
 
 WARNING = "LEAKED: the earlier decoders were fed the reference. This is a diagnostic, not a result."
@@ -35,7 +35,7 @@ def diagnose(bundle: ModelBundle, examples: list[Example], how: Search) -> list[
         chosen = [examples[row] for row in rows]
         batch = make_batch([e.source for e in chosen], [e.target for e in chosen], bundle.vocabulary)
         state = leaked_start(bundle.model, batch.to(bundle.device))
-        found = search(bundle.model.step, state, len(rows), bundle.device, bundle.settings.max_length, how)
+        found = bundle.search(state, len(rows), how)
         for row, hypotheses in zip(rows, found, strict=True):
             outputs[row] = bundle.vocabulary.decode(hypotheses[0].words)
     return outputs

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import metrics
-from metrics import Tokens
+from metrics import METRICS, Tokens
 from paraphrase_kit.corpus.readers import Pair
 from paraphrase_kit.messages import UserError, printable
 from paraphrase_kit.score import comparing, tables
 from paraphrase_kit.score.scorer import Scorer, doubles_a_word, is_copy
 from paraphrase_kit.score.seeds import seeds_rows
-from paraphrase_kit.score.tables import COPY, TITLES, Scores, Table, scores_rows, table
+from paraphrase_kit.score.tables import COPY, Scores, Table, scores_rows, table
 from paraphrase_kit.writing import csv_text
 
-COLUMNS = ("bleu", "ibleu", "meteor")
+ON_REQUEST = ("rouge1", "rouge2", "rougeL", "ter", "self_bleu", "distinct1", "distinct2")  # `compare` shows all others
+COLUMNS = sorted((name for name in METRICS if name not in ON_REQUEST), key=lambda name: name not in ("bleu", "ibleu"))
 LEGEND = ("Means over seeds and their differences, with 95% intervals by Student's and Welch's t. These cover the luck "
           "of the seed, not of the test set. One seed gives no interval.")
 
@@ -87,13 +88,12 @@ def evaluation(result: Scores) -> str:
 
 def sentences(pairs: Sequence[Pair], scorer: Scorer, outputs: list[Tokens], cut_off: list[bool]) -> str:
     """A line of TSV for each pair: its text as it was written, the output's tokens, their scores and their faults."""
-    keys = ["bleu", "meteor", "rouge1", "rouge2", "rougeL", "ter", "self_bleu"]
-    rows: list[list[Any]] = [["source", "reference", "output", *(TITLES[key] for key in keys),
+    keys = [name for name in METRICS if name not in ("ibleu", "distinct1", "distinct2")]
+    rows: list[list[Any]] = [["source", "reference", "output", *(METRICS[key].title for key in keys),
                               "source tokens", "copy", "doubled", "cut off"]]
     for i, (pair, source, output) in enumerate(zip(pairs, scorer.sources, outputs, strict=True)):
-        scores = scorer.sentence(i, output)
-        scores = scores | dict(bleu=sentence_bleu(output, scorer.refs[i]), ter=metrics.ter_rate([scores]),
-                               self_bleu=sentence_bleu(output, [source]))
+        scores = {key: scorer.metric(key, outputs, [i]) for key in keys}
+        scores |= dict(bleu=sentence_bleu(output, scorer.refs[i]), self_bleu=sentence_bleu(output, [source]))
         references = [pair.target, *pair.others] if len(scorer.refs[i]) > 1 else [pair.target]
         texts = [pair.source, " ||| ".join(references), " ".join(output)]
         faults = [is_copy(output, source), doubles_a_word(output, source), cut_off[i]]
@@ -114,23 +114,27 @@ def sentence_bleu(hyp: Tokens, choices: Sequence[Tokens]) -> float:
 
 def compare(folders: Sequence[Path], out: Sequence[Path] = (), keys: Sequence[str] = COLUMNS) -> str:
     """What `compare` prints."""
-    if not set(keys) <= set(TITLES):
-        raise UserError(f"metrics must be a list of these names: {', '.join(TITLES)}.")
+    if not set(keys) <= set(METRICS):
+        raise UserError(f"metrics must be a list of these names: {', '.join(METRICS)}.")
     tables.check_out(out)
-    scorer, runs = comparing.on_the_same_tokens(comparing.read_runs(folders))
+    scorer, runs, title = comparing.on_the_same_tokens(comparing.read_runs(folders))
     models, settings = comparing.named_rows(runs)
-    figures = {name: [[run.scores["model"][key] for run in seeds] for key in keys] for name, seeds in models.items()}
-    copy = runs[0].scores["copy"]
+    figures = {name: [[scorer.metric(key, run.outputs) for run in seeds] for key in keys]
+               for name, seeds in models.items()}
+    copy = scorer.score(scorer.sources, names=keys)
     header = ["model", "seeds", *(tables.titles(copy)[key] for key in keys)]
     rows = seeds_rows(figures, [copy[key] for key in keys], comparing.baselines(models).items())
-    notes = [f"Greedy decoding on the {test_set(runs[0].scores)}.", *overlap([run.scores for run in runs]), *settings,
-             LEGEND]
+    notes = [f"Greedy decoding on the {test_set(runs[0].scores | dict(data=title, pairs=len(scorer.refs)))}.",
+             *overlap([run.scores for run in runs]), *settings]
+    for name, baseline in comparing.baselines(models).items():
+        notes += comparing.other_code(name, models[name][0], baseline, models[baseline][0])
+    notes.append(LEGEND)
     if len(runs) in (2, len(models)):  # the seeds give no test, so the test set must
         alone = models if len(runs) == len(models) else {str(run.folder): [run] for run in runs}
         for name, baseline in comparing.baselines(alone).items():
             test = scorer.bootstrap(alone[name][0].outputs, alone[baseline][0].outputs)
             notes.append(tables.gain_text(name, baseline, test))
-    content = Table(header, rows, [*notes, runs[0].scores["model"]["signature"]])
+    content = Table(header, rows, [*notes, copy["signature"]])
     for path in out:
         tables.save(path, content)
     return str(content)

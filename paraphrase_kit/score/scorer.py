@@ -1,16 +1,14 @@
 """A test set in tokens, against which any system's outputs are scored. Nothing here loads torch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 import metrics
-from metrics import Tokens
-from paraphrase_kit.messages import progress
+from metrics import METRICS, Line, Tokens
 from paraphrase_kit.text.cleaning import digest, linked_groups, wording
 
 
@@ -23,37 +21,28 @@ class Scorer:
     images: Sequence[str] = ()  # for MSCOCO, whose pairs are linked by them too
     known: dict[tuple[int, str], dict[str, Any]] = field(default_factory=dict, init=False)
 
-    def sentence(self, row: int, output: Tokens) -> dict[str, Any]:
-        """The slow part of `score`. It is kept, since a sentence counts in several subsets.
+    def of_lines(self, name: str, outputs: list[Tokens], rows: Sequence[int]) -> list[Any]:
+        """The slow part of a metric. It is kept, since a sentence counts in several subsets."""
+        found = []
+        for row in rows:
+            known = self.known.setdefault((row, " ".join(outputs[row])), {})
+            if name not in known:
+                source = self.sources[row] if self.sources else []
+                known[name] = METRICS[name].of_line(Line(outputs[row], self.refs[row], source, self.thesaurus))
+            found.append(known[name])
+        return found
 
-        ROUGE and METEOR are for one reference, so each takes the sentence's best.
-        """
-        key = row, " ".join(output)
-        choices = self.refs[row]
-        if key not in self.known:
-            self.known[key] = metrics.ter_counts(output, choices) | dict(
-                counts=metrics.bleu_counts([output], [choices])[0],
-                self_counts=metrics.bleu_counts([output], [[self.sources[row]]])[0] if self.sources else None,
-                rouge1=max(metrics.rouge_n(output, ref, 1) for ref in choices),
-                rouge2=max(metrics.rouge_n(output, ref, 2) for ref in choices),
-                rougeL=max(metrics.rouge_l(output, ref) for ref in choices),
-                meteor=max(metrics.meteor(output, ref, self.thesaurus) for ref in choices))
-        return self.known[key]
+    def metric(self, name: str, outputs: list[Tokens], rows: Sequence[int] = ()) -> float:
+        """On these rows, or on all."""
+        return float(METRICS[name].of_all(self.of_lines(name, outputs, rows or range(len(outputs)))))
 
-    def score(self, outputs: list[Tokens], rows: Sequence[int] = ()) -> dict[str, Any]:
-        """Every metric on these rows, or on all, with a signature."""
+    def score(self, outputs: list[Tokens], rows: Sequence[int] = (), names: Iterable[str] = METRICS) -> dict[str, Any]:
+        """The metrics on these rows, or on all, with BLEU's parts and a signature."""
         rows = rows or range(len(outputs))
-        each = [self.sentence(i, outputs[i]) for i in progress(rows, "scoring", "sentences")]
-        hyps = [outputs[i] for i in rows]
-        bleu, precisions, brevity = metrics.bleu_parts(np.sum([sentence["counts"] for sentence in each], 0))
-        result: dict[str, Any] = dict(bleu=bleu, precisions=precisions, brevity_penalty=brevity)
-        for name in "rouge1", "rouge2", "rougeL", "meteor":
-            result[name] = fmean(sentence[name] for sentence in each)
-        result["ter"] = metrics.ter_rate(each)
-        result |= dict(distinct1=metrics.distinct(hyps, 1), distinct2=metrics.distinct(hyps, 2))
-        if self.sources:
-            self_bleu, _, _ = metrics.bleu_parts(np.sum([sentence["self_counts"] for sentence in each], 0))
-            result |= dict(self_bleu=self_bleu, ibleu=metrics.ibleu(bleu, self_bleu))
+        result: dict[str, Any] = {name: self.metric(name, outputs, rows) for name in names
+                                  if self.sources or not METRICS[name].needs_source}
+        _, precisions, brevity = metrics.bleu_parts(np.sum(self.of_lines("bleu", outputs, rows), 0))
+        result |= dict(precisions=precisions, brevity_penalty=brevity)
 
         reference_counts = {len(self.refs[i]) for i in rows}
         count = reference_counts.pop() if len(reference_counts) == 1 else "var"

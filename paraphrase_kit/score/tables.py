@@ -6,13 +6,11 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from metrics import LEAST_GROUPS
+from metrics import LEAST_GROUPS, METRICS
 from paraphrase_kit.messages import UserError, printable
 from paraphrase_kit.writing import check_output, csv_text, write_output
 
 Scores = Mapping[str, Any]
-TITLES = {"bleu": "BLEU", "meteor": "METEOR", "rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L",
-          "ter": "TER", "self_bleu": "self-BLEU", "ibleu": "iBLEU", "distinct1": "dist-1", "distinct2": "dist-2"}
 COPY = "copy the input"
 PAGE = 36  # ems of \small type in a line of LaTeX's article, on A4 at 11 points
 LATEX = str.maketrans({sign: "\\" + sign for sign in "&%$#{}"} | {
@@ -66,8 +64,8 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 
 def titles(scores: Scores) -> dict[str, str]:
     """The title of each metric that these scores have."""
-    found = {key: title for key, title in TITLES.items() if key in scores}
-    if "nosynonyms" in scores["signature"]:
+    found = {key: metric.title for key, metric in METRICS.items() if key in scores}
+    if "meteor" in found and "nosynonyms" in scores["signature"]:
         found["meteor"] += " (no synonyms)"
     return found
 

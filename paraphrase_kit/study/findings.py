@@ -8,12 +8,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from metrics import METRICS
 from paraphrase_kit import charts
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.score import finished_run, leak
 from paraphrase_kit.score.evaluation import BUCKETS
 from paraphrase_kit.score.seeds import seeds_rows
-from paraphrase_kit.score.tables import COPY, TITLES, table
+from paraphrase_kit.score.tables import COPY, table
 from paraphrase_kit.study.experiments import EXPERIMENTS, SEEDS, SIZES
 
 Records = Mapping[str, Any]  # by a run's name, such as quora50k-rnn-42
@@ -50,7 +51,7 @@ def values(records: Records, name: str, keys: str) -> list[Any]:
 
 
 def scores(*metrics: str, of: str = "test model") -> dict[str, str]:
-    return {TITLES[metric]: f"{of} {metric}" for metric in metrics}
+    return {METRICS[metric].title: f"{of} {metric}" for metric in metrics}
 
 
 def runs_table(records: Records, heading: str, runs: Mapping[str, str], columns: Columns,

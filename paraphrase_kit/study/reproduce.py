@@ -17,11 +17,12 @@ import metrics
 from paraphrase_kit import machine
 from paraphrase_kit.corpus import downloads
 from paraphrase_kit.corpus.examples import parse_all
+from paraphrase_kit.declared import Settings, flag_name
 from paraphrase_kit.messages import UserError, note, say
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.score.evaluation import evaluate
 from paraphrase_kit.score.finished_run import read_scores
-from paraphrase_kit.settings import Settings, flag_name, resolve
+from paraphrase_kit.settings import lacking, resolve
 from paraphrase_kit.study import findings
 from paraphrase_kit.study.experiments import EXPERIMENTS, SEEDS, Job
 from paraphrase_kit.study.findings import Records
@@ -125,7 +126,8 @@ def check_settings(path: Path, flags: dict[str, Any]) -> None:
     if saved.glove:
         free.append("embedding")  # which is the width of the file's vectors
     wanted = resolve(**flags | {name: getattr(saved, name) for name in free})
-    different = [flag_name(name) for name, value in vars(wanted).items() if value != getattr(saved, name)]
+    different = [flag_name(name) for name, value in vars(wanted).items()
+                 if value != getattr(saved, name) and name not in lacking(wanted)]
     if different:
         raise UserError(f"{path} is from other {', '.join(different)}. Choose another --out or --results.")
 

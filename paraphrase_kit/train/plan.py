@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from paraphrase_kit.corpus.conllu import is_conllu
 from paraphrase_kit.corpus.wordvectors import vector_size
+from paraphrase_kit.declared import GIVEN, Settings, flag_name, typed
 from paraphrase_kit.messages import UserError, note, quoted
 from paraphrase_kit.models import parts as own
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.run import runfolder
-from paraphrase_kit.settings import GIVEN, Settings, flag_name, resolve, resolve_from, typed
+from paraphrase_kit.settings import check, resolve, resolve_from
 
 
 class Plan(NamedTuple):
@@ -30,7 +31,9 @@ def make_plan(flags: Mapping[str, Any], out: Path | None, resume: bool, parts: P
         settings, info = runfolder.read_settings(run / ("run.json" if runfolder.has_begun(run) else "planned-run.json"))
         check_same_run(run, settings, flags)
         runfolder.check_parts(run, info, own.checked(parts, settings))
-        return Plan(run, resolve(**asdict(settings) | flags), info if runfolder.has_begun(run) else None, resumed=True)
+        settings = replace(settings, **flags)
+        check(settings)
+        return Plan(run, settings, info if runfolder.has_begun(run) else None, resumed=True)
 
     if run and not runfolder.is_free(run):
         cure = "Add --resume, or choose" if runfolder.has_begun(run) else "Choose"
@@ -99,13 +102,13 @@ def new_settings(flags: dict[str, Any]) -> Settings:
     size = vector_size(settings.glove, settings.embedding)
     if flags.get("embedding", size) != size:
         raise UserError(f"{settings.glove} has vectors of size {size}. Leave out --embedding.")
-    return replace(settings, embedding=size)
+    return resolve(**flags | dict(embedding=size))
 
 
 def check_same_run(run: Path, settings: Settings, flags: dict[str, Any]) -> None:
     for name, new in flags.items():
         old = getattr(settings, name)
-        if old == new or name in ("data", "dev", "test"):  # files may have moved, and their pairs are compared later
+        if old == new or name in ("data", "dev", "test", "columns"):  # the pairs that these give are compared later
             continue
         if name in ("glove", "parser", "start_from") and Path(old).name == Path(new).name:  # so may these
             continue

@@ -21,9 +21,10 @@ from paraphrase_kit.messages import UserError, note
 from paraphrase_kit.models.build import embeddings
 from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.models.parts import Parts, names
-from paraphrase_kit.run import runfolder, source_code
+from paraphrase_kit.run import runfolder, sentences, source_code
 from paraphrase_kit.run.runfolder import Seen
 from paraphrase_kit.score import evaluation
+from paraphrase_kit.score.tables import Scores
 from paraphrase_kit.settings import Settings
 from paraphrase_kit.train.plan import Plan, make_plan
 from paraphrase_kit.train.preparing import PreparedCorpus, prepare_corpus
@@ -32,13 +33,15 @@ from paraphrase_kit.writing import write_text
 
 
 def train_and_score(flags: Mapping[str, Any], out: Path | None, resume: bool, device: torch.device,
-                    checkpoint_seconds: float, parts: Parts | None, lists: dict[str, str] | None = None) -> Plan:
+                    checkpoint_seconds: float, parts: Parts | None,
+                    lists: dict[str, str] | None = None) -> tuple[Plan, Scores | None]:
+    """The scores are there if the run has just got them."""
     with machine.process_group(device):
         plan = machine.on_first_process(lambda: make_plan(flags, out, resume, parts))
         carry_out(plan, device, checkpoint_seconds, parts or {}, lists or {})
     if RANK == 0 and not runfolder.is_finished(plan.run):  # a finished run's scores are never replaced
-        evaluation.evaluate(plan.run, device=device, save=True, parts=parts)
-    return plan
+        return plan, evaluation.evaluate(plan.run, device=device, save=True, parts=parts)
+    return plan, None
 
 
 def carry_out(plan: Plan, device: torch.device, checkpoint_seconds: float, parts: Parts, lists: dict[str, str]) -> None:
@@ -61,24 +64,24 @@ def carry_out(plan: Plan, device: torch.device, checkpoint_seconds: float, parts
         else:
             bundle = first_weights(settings, prepared.vocabulary(settings), device, parts)
 
-        trainer = Trainer(bundle, prepared.sources, prepared.targets)
+        trainer = Trainer(bundle, prepared.sources, prepared.targets, prepared.held_out["dev"], run)
         if saved:
-            trainer.restore(run)
+            trainer.restore()
             if trainer.is_over() and runfolder.is_finished(run):
                 note(f"{run} is finished, and is left as it is. To train anew, as after a change to the model's code, "
                      "choose another --out or delete that folder.")
                 return
             note(f"Resuming {run} from step {trainer.progress.step}.")
-            trainer.write_log(run)
+            trainer.write_log()
         elif RANK == 0:
             trainer.probe()  # a part that doesn't fit fails here, and leaves no run behind
             fill_folder(run, bundle, prepared, inherited)
-            trainer.save(run)
+            trainer.save()
         info = announce(run, bundle, prepared, parts)
         if RANK == 0:
             info["code"] = source_code.keep(run, code | source_code.own_classes(bundle.model), saved)
             runfolder.write_run(run, info)
-        trainer.fit(run, prepared.held_out["dev"], checkpoint_seconds)
+        trainer.fit(checkpoint_seconds)
 
 
 # The folder
@@ -111,6 +114,8 @@ def fill_folder(run: Path, bundle: ModelBundle, prepared: PreparedCorpus, inheri
         pairs = [example.pair for example in examples]
         has_trees = settings.needs_trees or settings.given_trees
         runfolder.write_held_out(run, name, pairs, parse_sources(pairs, settings) if has_trees else [])
+    held_out = [example.pair for examples in prepared.held_out.values() for example in examples]
+    runfolder.write_json(run / "sentences.json", sentences.samples(held_out, settings), None)
     both_sides = zip(prepared.sources, prepared.targets, strict=True)
     as_given = islice(both_sides, prepared.sizes["train"])  # those that --both-ways turned round come after them
     save_evidence(run, as_given, Path(settings.start_from) if settings.start_from else None)
@@ -146,7 +151,7 @@ def first_weights(settings: Settings, vocabulary: Vocabulary, device: torch.devi
     bundle = ModelBundle(settings, vocabulary, device, parts)
     if vectors:
         for embed in embeddings(bundle.model):
-            embed.weight.data[list(vectors)] = torch.from_numpy(np.stack(list(vectors.values()))).to(device)
+            embed.weight.data[list(vectors)] = torch.from_numpy(np.stack(list(vectors.values()))).to(embed.weight)
     return bundle
 
 
@@ -165,6 +170,8 @@ def grown(earlier: ModelBundle, settings: Settings, found: Vocabulary, device: t
     for name, weight in unwrapped(earlier.model).items():
         corner = tuple(slice(size) for size in weight.shape)  # new words come last, so the old ones fill a corner
         if name in weights:  # all but the count of annealing's steps, in a run without annealing
+            if weights[name][corner].shape != weight.shape:
+                raise UserError(f"the weights of {settings.start_from} are too large for this model's {name}.")
             weights[name][corner] = weight.to(device)
     return bundle
 

@@ -90,7 +90,7 @@ def test_a_run_that_is_killed_at_any_write_goes_on_with_the_same_command(tmp_pat
 def test_a_process_that_is_killed_as_it_trains_holds_its_run_until_then(trained, cli, pairs_file, tmp_path):
     command = ["train", "--model", "rnn", "--data", pairs_file, *TINY, "--out", tmp_path / "run", "--resume"]
     code = ("import sys; from paraphrase_kit.cli import main; from paraphrase_kit.train.trainer import Trainer\n"
-            "Trainer.review = lambda *arguments: input('training\\n')\nmain(sys.argv[1:])")
+            "Trainer.take_stock = lambda *arguments: input('training\\n')\nmain(sys.argv[1:])")
     with subprocess.Popen([sys.executable, "-c", code, *command, "--checkpoint-seconds", "-1"], cwd=ROOT,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         try:
@@ -315,8 +315,8 @@ def test_a_run_that_was_stopped_in_the_parse_goes_on_with_its_own_settings(train
 @pytest.mark.parametrize("scores", [{}, {4: 9, 10: 99}], ids=["real scores", "the closing review is the best"])
 def test_more_epochs_end_as_one_longer_run_though_the_last_step_fell_between_evaluations(cli, pairs_file, tmp_path,
                                                                                          monkeypatch, scores):
-    def evaluate(self, dev, real=Trainer.evaluate):
-        return real(self, dev) | (dict(bleu=scores.get(self.progress.step, 0)) if scores else {})
+    def evaluate(self, real=Trainer.evaluate):
+        return real(self) | (dict(bleu=scores.get(self.progress.step, 0)) if scores else {})
 
     monkeypatch.setattr(Trainer, "evaluate", evaluate)
     command = ["train", "--model", "rnn", "--data", pairs_file, *TINY, "--evaluate-every", 4, "--rate-decay", 0.9,
@@ -338,11 +338,12 @@ def test_one_changed_letter_is_noticed_and_other_line_ends_are_not(run, cli, nam
     assert f"{name} is damaged" in cli("evaluate", run, status=2).err
 
 
-def test_a_setting_that_a_student_added_is_named(run, cli):
+def test_a_run_with_a_setting_that_the_code_has_lost_opens_and_is_named_by_it(run, cli, trained):
     info = runfolder.read_json(run / "run.json")
-    info["settings"]["heads"] = 4
+    info["settings"] |= dict(heads=4, added_fields=["kernels=(3, 5)"])  # the second as format 5 saved it
     runfolder.write_json(run / "run.json", info)
-    assert "no setting heads" in cli("generate", run, "hi", status=2).err
+    cli("train", "--resume", "--out", run, "--epochs", 3)
+    assert "heads=4 kernels=(3, 5)" in cli("compare", run, trained("rnn")).out
 
 
 def test_two_trainings_that_start_together_get_a_folder_each(tmp_path, monkeypatch):

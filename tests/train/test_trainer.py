@@ -10,36 +10,36 @@ from conftest import TINY
 from helpers import take_step, tiny, torchrun, trainer_of, words
 
 import paraphrase
-from data import make_batch
+from data import make_batch, make_source
 from paraphrase_kit import machine
 from paraphrase_kit.corpus.examples import prepare_training
 from paraphrase_kit.corpus.readers import Pair
+from paraphrase_kit.models.search import GREEDY, search
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.settings import resolve
-from paraphrase_kit.train.trainer import Trainer, linear_schedule
+from paraphrase_kit.train.trainer import Trainer
 from test_all import BUY, CATS, PAIRS, VOCABULARY, WHY
 
 
-@pytest.mark.parametrize("flags", [dict(model="gcn", edge_dropout=0.0), dict(model="rnn", copy=True)])
-def test_the_commands_and_the_story_train_alike(flags):
-    by_hand, trained = (tiny(dropout=0.0, batch_size=2, epochs=3, learning_rate=0.01, **flags) for _ in range(2))
-    paraphrase.train_epochs(by_hand.model, VOCABULARY, PAIRS, epochs=3, batch_size=2, learning_rate=0.01, seed=42)
-    trainer = trainer_of(trained)
-    list(trainer.steps(trainer.batches()))
-    assert trainer.progress.step == 6
-    torch.testing.assert_close(trained.model.state_dict(), by_hand.model.state_dict(), atol=1e-4, rtol=0)
+@pytest.mark.parametrize("schedule", ["plateau", "linear"])
+def test_the_commands_and_the_story_train_alike(schedule):
+    flags = dict(dropout=0.0, edge_dropout=0.0, batch_size=2, epochs=3, learning_rate=0.01, schedule=schedule)
+    alone, in_the_kit = tiny(**flags), tiny(**flags)
+    optimizer = paraphrase.make_optimizer(alone.model.parameters(), 0.01)
+    training = paraphrase.Training(alone.model, optimizer, alone.settings, VOCABULARY, *zip(*PAIRS, strict=True), PAIRS)
+    assert len(list(training.run())) == len(list(trainer_of(in_the_kit).run())) == 6
+    torch.testing.assert_close(in_the_kit.model.state_dict(), alone.model.state_dict(), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("model", ["gcn", "vae-iterdec2"])
-def test_a_beam_of_one_is_the_plain_greedy_loop(model):
-    bundle = tiny(model, max_length=6)
-    sources = [WHY, BUY, CATS]
-    by_hand = [paraphrase.greedy(bundle.model, VOCABULARY, source, 6) for source in sources]
-    assert by_hand == [drafts[-1] for drafts in words(bundle, sources)]
-
-
-def test_the_linear_schedule_rises_holds_and_falls():
-    assert [linear_schedule(step, 200) for step in (0, 19, 100, 150, 199)] == [0.05, 1, 1, 0.5, 0.01]
+@pytest.mark.parametrize("model, flags", [("gcn", {}), ("gcn", dict(copy=True)), ("vae-iterdec2", {})])
+def test_a_beam_of_one_is_the_papers_greedy_decoding(model, flags):
+    bundle = tiny(model, max_length=6, **flags)
+    with torch.no_grad():
+        state, _ = bundle.start(make_source([WHY, BUY, CATS], VOCABULARY))
+        greedy = bundle.search(state, 3, GREEDY)
+    for (ours,), (beams,) in zip(greedy, search(bundle.step, state, 3, bundle.device, 6, GREEDY), strict=True):
+        assert ours.words == beams.words and ours.score == pytest.approx(beams.score, abs=1e-5)
+        torch.testing.assert_close(ours.attention, beams.attention)
 
 
 @pytest.mark.parametrize("schedule", ["plateau", "linear"])
