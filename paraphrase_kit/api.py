@@ -10,16 +10,17 @@ import numpy as np
 import torch
 
 from paraphrase_kit import machine
+from paraphrase_kit.compare import command
 from paraphrase_kit.corpus.examples import IN_RUN
 from paraphrase_kit.declared import SETTINGS, flag_name
 from paraphrase_kit.generate.paraphraser import Paraphraser
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.models.parts import Parts
-from paraphrase_kit.score import evaluation, reports
+from paraphrase_kit.score import evaluation
 from paraphrase_kit.score.systems import items, measure
 from paraphrase_kit.text.cleaning import clean
 from paraphrase_kit.train.stages import train_and_score
-from paraphrase_kit.writing import check_inputs_are_spared
+from paraphrase_kit.writing import at_home, check_inputs_are_spared, with_home
 
 __all__ = ["compare", "evaluate", "fit", "load", "measure"]
 
@@ -45,8 +46,8 @@ def fit(pairs: Any = None, model: str | None = None, out: str | os.PathLike[str]
     try:
         where = machine.pick_device(device)
         with machine.as_guest(where):
-            run = Path(out) if out else None
-            plan, _ = train_and_score(flags, run, resume, where, checkpoint_seconds, parts, lists)
+            run = at_home(Path(out)) if out else None
+            plan, _ = train_and_score(with_home(flags), run, resume, where, checkpoint_seconds, parts, lists)
             return load(plan.run, where, parts)
     except UserError as error:
         raise UserError(with_argument_names(str(error))) from error.__cause__
@@ -58,18 +59,20 @@ def load(run: str | os.PathLike[str], device: str | torch.device = "auto", parts
 
     `parts` are the classes that the run was trained with, if any. `parser` is for a spaCy pipeline that has moved.
     """
-    return Paraphraser.load(Path(run), device, parts, parser)
+    return Paraphraser.load(at_home(Path(run)), device, parts, at_home(parser))
 
 
 def evaluate(run: str | os.PathLike[str], parts: Parts | None = None, **options: Any) -> dict[str, Any]:
     """What `evaluate --json` prints. The options are that command's flags."""
+    options = with_home(options)
     check_inputs_are_spared(options)
-    return evaluation.evaluate(Path(run), parts=parts, **options)
+    return evaluation.evaluate(at_home(Path(run)), parts=parts, **options)
 
 
-def compare(runs: Iterable[str | os.PathLike[str]], metrics: Sequence[str] = reports.COLUMNS) -> str:
-    """What the command `compare` prints."""
-    return reports.compare([Path(run) for run in runs], keys=metrics)
+def compare(runs: Iterable[str | os.PathLike[str]], metrics: Sequence[str] = command.COLUMNS,
+            out: str | os.PathLike[str] | None = None) -> str:
+    """What the command `compare` prints. `out` is as its --out."""
+    return command.compare([at_home(Path(run)) for run in runs], [at_home(Path(out))] if out else [], metrics)
 
 
 def with_argument_names(message: str) -> str:
@@ -88,7 +91,7 @@ def as_paths(name: str, pairs: Any, lists: dict[str, str]) -> list[str]:
     rows = items(name, pairs)
     if not rows:
         raise UserError(f"{name} is empty. Give (source, target) strings, or a path.")
-    if len(rows) <= 2 and all(isinstance(row, str | os.PathLike) and os.path.exists(row) for row in rows):
+    if len(rows) <= 2 and all(isinstance(row, str | os.PathLike) and os.path.exists(at_home(row)) for row in rows):
         return [str(row) for row in rows]
 
     sources, targets = [], []

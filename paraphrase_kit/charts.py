@@ -1,14 +1,15 @@
 """Charts as SVG. All text that comes from a user passes through `escape`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from itertools import cycle
+from statistics import fmean
 from typing import Any
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#882255", "#999933"]
 WIDTH, HEIGHT = 400, 260  # of a chart's panel
-Series = Mapping[str, Sequence[tuple[float, float]]]
+Series = Mapping[str, Sequence[Sequence[float]]]  # a point is x and then y, or several y for a line with a band
 
 
 def svg(width: float, height: float, parts: Sequence[str]) -> str:
@@ -35,25 +36,32 @@ def ticks(values: Sequence[float]) -> list[float]:
 def panel(title: str, x_title: str, series: Series, x_names: Sequence[str] = ()) -> str:
     """A line chart. With `x_names`, x counts categories from 0. An empty series only keeps its colour free."""
     points = [point for line in series.values() for point in line]
-    xs = range(len(x_names)) if x_names else ticks([x for x, _ in points])
-    ys = ticks([y for _, y in points])
-    left, right, top, bottom = 50, WIDTH - 115, 32, HEIGHT - 44
+    xs = range(len(x_names)) if x_names else ticks([x for x, *_ in points])
+    ys = ticks([y for _, *values in points for y in values])
+    drawn = [(name, line, colour) for (name, line), colour in zip(series.items(), cycle(COLOURS)) if line]
+    legend = 16 + 7 * max(len(name) for name, _, _ in drawn)
+    left, right, top, bottom = 44, WIDTH - min(legend, WIDTH // 2), 32, HEIGHT - 52
 
     def at(x: float, y: float) -> tuple[float, float]:
         return (round(left + (right - left) * (x - xs[0]) / (xs[-1] - xs[0]), 1),
                 round(bottom - (bottom - top) * (y - ys[0]) / (ys[-1] - ys[0]), 1))
 
-    parts = [label(left, 18, title, "start", 'font-weight="bold"'), label((left + right) / 2, HEIGHT - 8, x_title)]
-    parts += [label(at(x, 0)[0], bottom + 17, x_names[int(x)] if x_names else f"{x:g}") for x in xs]
+    def path(line: Sequence[Sequence[float]], pick: Callable[[list[float]], float]) -> str:
+        return " ".join("{},{}".format(*at(x, pick(values))) for x, *values in line)
+
+    parts = [label(left, 18, title, "start", 'font-weight="bold"'), label((left + right) / 2, HEIGHT - 6, x_title)]
+    for x in xs:
+        lines = x_names[int(x)].splitlines() if x_names else [f"{x:g}"]
+        parts += [label(at(x, 0)[0], bottom + 16 + 13 * i, text, more='font-size="11"') for i, text in enumerate(lines)]
     for y in ys:
         parts += [f'<path d="M{left} {at(0, y)[1]}H{right}" stroke="#ddd"/>',
                   label(left - 8, at(0, y)[1] + 4, f"{y:g}", "end")]
-    drawn = [(name, line, colour) for (name, line), colour in zip(series.items(), cycle(COLOURS)) if line]
     for i, (name, line, colour) in enumerate(drawn):
-        spots = [at(*point) for point in line]
-        path = " ".join(f"{x},{y}" for x, y in spots)
-        parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
-        parts += [f'<circle cx="{x}" cy="{y}" r="2.5" fill="{colour}"/>' for x, y in spots if len(spots) < 30]
+        parts.append(f'<polygon points="{path(line, min)} {path(line[::-1], max)}" fill="{colour}" stroke="{colour}" '
+                     'stroke-width="2" opacity="0.25"/>')
+        parts.append(f'<polyline points="{path(line, fmean)}" fill="none" stroke="{colour}" stroke-width="2"/>')
+        spots = [at(x, fmean(values)) for x, *values in line if len(line) < 30]
+        parts += [f'<circle cx="{x}" cy="{y}" r="2.5" fill="{colour}"/>' for x, y in spots]
         parts.append(label(right + 12, top + 8 + 17 * i, name, "start", f'fill="{colour}"'))
     return "".join(parts)
 

@@ -19,7 +19,7 @@ from typing import Any
 
 from paraphrase_kit import __version__
 from paraphrase_kit.messages import UserError, is_out_of_memory, printable, program
-from paraphrase_kit.writing import check_inputs_are_spared
+from paraphrase_kit.writing import check_inputs_are_spared, with_home
 
 # Between operations torch's threads spin for milliseconds, and beside other work that makes them crawl. Ours sleep,
 # after a spin that is just long enough for the next operation to come.
@@ -75,6 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     name, options = parse_arguments(sys.argv[1:] if argv is None else argv)
+    options = with_home(options)
     for key in options.keys() & {"runs", "path", "data", "dev", "test", "hyp", "ref"}:
         if isinstance(options[key], list):
             options[key] = expanded(options[key])

@@ -3,11 +3,11 @@
 import json
 import re
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from paraphrase_kit import machine
+from paraphrase_kit.compare import command
 from paraphrase_kit.corpus import downloads, readers
 from paraphrase_kit.corpus.splits import read_splits
 from paraphrase_kit.messages import UserError, note, printable, program, quoted, say
@@ -43,8 +43,9 @@ def evaluate(as_json: bool, **options: Any) -> None:
     say(json.dumps(result) if as_json else reports.evaluation(result))
 
 
-def compare(runs: list[Path], out: list[Path], metrics: Sequence[str] = reports.COLUMNS) -> None:
-    say(reports.compare(runs, out, metrics))
+def compare(**options: Any) -> None:
+    machine.tune_process()
+    say(command.compare(**options))
 
 
 def inspect(path: list[str], columns: list[str], pairs: bool, export: Path | None, split: str, as_json: bool) -> None:

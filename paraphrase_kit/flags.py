@@ -128,9 +128,10 @@ def score_flags(p: Parser) -> None:
 
 def compare_flags(p: Parser) -> None:
     p.flag("runs", "finished runs with one test set", nargs="+", type=Path)
-    p.flag("--metrics", "the table's columns, of: %(choices)s [bleu ibleu meteor]", nargs="+", choices=[*METRICS],
-           default=argparse.SUPPRESS, metavar="NAME")
-    p.several("--out", "write the table as .csv or .tex", type=Path)
+    p.flag("--metrics", "the table's columns, of: %(choices)s [bleu ibleu meteor, and any of your own]", nargs="+",
+           choices=[*METRICS], default=argparse.SUPPRESS, metavar="NAME")
+    p.several("--out", "write the table as .csv or .tex, or a page on where the rows differ as .html", type=Path)
+    p.switch("--json", "print the numbers of the table and of that page", dest="as_json")
 
 
 def inspect_flags(p: Parser) -> None:
@@ -154,7 +155,8 @@ def reproduce_flags(p: Parser) -> None:
     p.flag("--coco", "MSCOCO's captions", default="coco", metavar="PATH")
     p.flag("--paranmt", "ParaNMT's pairs; without them its rows aren't run", metavar="PATH")
     p.flag("--glove", "word vectors", default="glove", metavar="FILE")
-    p.flag("--seeds", "for syntax and gcn [42 to 46]; the others use the first", nargs="+", type=int, metavar="N")
+    p.flag("--seeds", "syntax and gcn use all, more-data three, and the others the first [42 to 46]", nargs="+",
+           type=int, metavar="N")
     p.flag("--only", "train only the runs whose names match, such as '*50k*'", nargs="+", default=[], metavar="PATTERN")
     p.flag("--epochs", "at most this many for each run, for a quick trial", type=int, metavar="N")
     p.flag("--out", "the folder for the runs", type=Path, default=Path("runs"), metavar="DIR")

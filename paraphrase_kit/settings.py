@@ -8,10 +8,9 @@ from typing import Any
 import gcn
 import paraphrase
 import redecode
-from paraphrase_kit.declared import GIVEN, MODELS, SETTINGS, Settings, check_names, flag_name, typed
+from paraphrase_kit.declared import CLASHES, GIVEN, SETTINGS, Settings, check_names, flag_name, typed
 from paraphrase_kit.messages import UserError, note
 
-__all__ = ["MODELS"]
 MORE: dict[str, dict[str, Any]] = {"rnn": dict(gcn_layers=0), "redecode": dict(draft="sampled", see_source=True)}
 BY_PAPER: dict[str, dict[str, Any]] = {  # beside the Config. Paper B's is our recipe for a laptop
     "A": dict(decoders=1, attention=True),
@@ -103,7 +102,8 @@ def paper_config(model: str, is_small: bool = False) -> gcn.Config | redecode.Co
 
 def model_values(model: str) -> dict[str, Any]:
     """What a model's name stands for."""
-    config = {name: value for name, value in vars(paper_config(model, is_small=True)).items() if name in SETTINGS}
+    declared = vars(paper_config(model, is_small=True))
+    config = {name: value for name, value in declared.items() if name in SETTINGS and name not in CLASHES}
     return BY_PAPER[Settings(model=model).paper] | config | MORE.get(model, {})
 
 

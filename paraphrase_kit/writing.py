@@ -10,6 +10,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,12 +23,25 @@ FORMULA = re.compile(r"""\s*(
 )""", re.X | re.S)
 INPUTS = ["input", "data", "hyp", "ref", "src", "wordnet"]  # the flags that name files, in commands that have outputs
 OUTPUTS = ["out", "export_sources"]
+PATHS = [*INPUTS, *OUTPUTS, "run", "runs", "path", "dev", "test", "glove", "parser", "start_from", "export", "results",
+         "coco", "paranmt"]
 LEFT_ALONE = "exists, and we have no record of writing it as it is now, so it is left alone."
 
 
 def cache_folder() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
     return Path(os.environ.get("PARAPHRASE_CACHE") or Path(home) / "paraphrase").expanduser()
+
+
+def at_home(value: Any) -> Any:
+    """A path, or a list of them, with ~ as the home folder. A shell leaves that to us in --out=~/a, as Python does."""
+    if isinstance(value, list | tuple):
+        return [at_home(each) for each in value]
+    return type(value)(os.path.expanduser(value)) if isinstance(value, str | Path) else value
+
+
+def with_home(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: at_home(value) if name in PATHS else value for name, value in options.items()}
 
 
 def rename(old: Path, new: Path) -> None:
@@ -135,7 +149,8 @@ def write_output(path: Path, text: str) -> None:
     check_place(path)
     if not holds(path, text):
         if is_users(path):
-            spare = path.with_stem(f"{path.stem}-{hashlib.sha256(text.encode()).hexdigest()[:8]}")
+            names = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+            spare = next(name for name in names if holds(name, text) or not os.path.lexists(name))
             write_text(spare, text)  # the work may have taken hours
             raise UserError(f"{path} {LEFT_ALONE} Choose another name, or delete it first. This output is in {spare}")
         write_text(path.resolve(), text)

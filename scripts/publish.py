@@ -6,15 +6,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from paraphrase_kit.study.findings import TABLES, Records, read_records
+from paraphrase_kit.study.findings import Records, read_records, tables
 from paraphrase_kit.writing import write_text
 
 
 def fill(page: str, records: Records) -> str:
     """A page with what stands between <!-- NAME --> and <!-- end --> made anew."""
     def block(found: re.Match[str]) -> str:
-        make = TABLES[found[1]]
-        return f"<!-- {found[1]} -->\n{make(records)}\n<!-- end -->"
+        return f"<!-- {found[1]} -->\n{tables(found[1], records)}\n<!-- end -->"
 
     return re.sub(r"<!-- (\w+) -->\n.*?<!-- end -->", block, page, flags=re.S)
 

@@ -87,6 +87,15 @@ def test_an_output_that_is_refused_is_kept_under_another_name(cli):
     assert Path("t.tex").read_text() == "my own words" and "tabular" in spare.read_text() and spare.name in error
 
 
+def test_nor_is_that_other_file_replaced_once_the_user_has_edited_it(cli):
+    Path("t.tex").write_text("my own words")
+    cli("score", RUN, "--out", "t.tex", status=2)
+    Path("t-2.tex").write_text("my edits")
+    for _ in range(2):
+        assert "t-3.tex" in cli("score", RUN, "--out", "t.tex", status=2).err
+    assert Path("t-2.tex").read_text() == "my edits"
+
+
 def test_an_export_can_be_repeated_but_replaces_no_other(cli, pairs_file):
     cli("inspect", pairs_file, "--export", "out")
     cli("inspect", pairs_file, "--export", "out")

@@ -116,8 +116,8 @@ def parse(texts: Sequence[str], parser: str, trees: bool, keep: bool = True) -> 
                 db.executemany("REPLACE INTO parses (text, parse) VALUES (?, ?)", rows)
                 db.commit()
     except sqlite3.DatabaseError as error:
-        raise UserError(f"can't use the cache {path}: {error}. If it is damaged, delete it. If its disk is full or "
-                        "read-only, free space or set PARAPHRASE_CACHE.") from error
+        raise UserError(f"can't use the cache {path}: {error}. If it is damaged, delete it. If its disk is full, "
+                        "read-only or without locks, set PARAPHRASE_CACHE to a folder on another.") from error
     return [found[text] for text in texts]
 
 

@@ -15,6 +15,14 @@ GATE = 36                 # the width of a gate's box
 LONGEST = 24              # characters of a word that a picture shows
 END = "</s>"              # the end mark, as `data.MARKS` spells it
 ON_A_LINE = f'font-size="11" fill="{COLOURS[1]}" stroke="white" stroke-width="5" paint-order="stroke"'
+STYLE = """
+.paraphrase { font-family: sans-serif; background: white; color: black; padding: 1em; overflow-wrap: anywhere }
+.paraphrase .grid { border-collapse: collapse; white-space: nowrap; text-align: right }
+.paraphrase .grid :is(th, td) { padding: 0.3em 0.7em; border-bottom: 1px solid #ddd }
+.paraphrase .grid :first-child:is(th, td) { text-align: left }
+.paraphrase .lists { display: flex; flex-wrap: wrap; gap: 0 2em; font-size: 13px }
+.paraphrase dl { flex: 1 25em } .paraphrase dt { margin-top: 0.7em; font-weight: bold }
+.paraphrase dd { margin: 0 } .paraphrase dd i { display: inline-block; min-width: 5.5em; color: #666 }"""
 Matrix = Sequence[Sequence[float]]
 Choices = Sequence[Sequence[tuple[str, float]]]  # for each step, words with their probabilities: the written one first
 
@@ -186,6 +194,11 @@ def explanation(model: str, sentence: str, paraphrase: str, source: Sentence, ga
         read = draft
     if draws:
         parts.append(draws_section(without_end(drafts[-1]), draws))
-    return Page('<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>Explanation</title>'
-                '<div style="font-family:sans-serif;background:white;color:black;padding:1em;overflow-wrap:anywhere">'
-                f'{"".join(parts)}</div></html>\n')
+    return document("Explanation", parts)
+
+
+def document(title: str, parts: Sequence[str]) -> Page:
+    """Its styles apply only inside it, since a notebook shows it inline."""
+    return Page(f'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>{title}</title>'
+                f'<meta name="viewport" content="width=device-width"><style>{STYLE}</style>'
+                f'<div class="paraphrase">{"".join(parts)}</div></html>\n')

@@ -49,7 +49,7 @@ def trace(bundle: ModelBundle, speller: Speller) -> Trace:
     chain = [as_hypothesis(draft, 0) for draft in drafts] + [last]
     output = bundle.spell(chain, sentence, replace_unk=True)
 
-    gates = [gates_of(module, *inputs) for module, inputs, _ in calls if isinstance(module, SyntacticGCN)]
+    gates = [gates_of(module, *inputs)[0] for module, inputs, _ in calls if isinstance(module, SyntacticGCN)]
     probabilities = []
     z = None
     if isinstance(model, ReDecode):
@@ -106,7 +106,7 @@ def gates_of(layer: SyntacticGCN, h: Tensor, A: Tensor, labels: Tensor) -> Tenso
     """Eq. 4: how open the arc into each word is, downwards and upwards. (J, 2)"""
     mapped = torch.stack([by_label(layer.down, A.mT @ h, labels), by_label(layer.up, h, labels)], 2)
     mapped[..., :h.shape[-1]] = 1  # the message of a vector of ones is its gate
-    return layer.message(mapped)[0, :, :, 0].cpu()
+    return layer.message(mapped)[..., 0].cpu()
 
 
 def explain(bundle: ModelBundle, speller: Speller) -> page.Page:

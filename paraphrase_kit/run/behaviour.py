@@ -1,24 +1,29 @@
 """A few numbers that a model gives on a few fixed pairs. They tell whether today's code computes what a run's did.
 
 The code's text can't tell, since a comment or an upgrade changes it too. The pairs are part of the run format.
+An edit to data.py is told by what it makes of some of the run's own sentences, which are kept as spaCy gave them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 import torch
+from spacy.lang.en import English
 from spacy.tokens import Doc
-from spacy.vocab import Vocab
+from spacy.vocab import Vocab, create_vocab
 from torch import Tensor
 
 from data import MARKS, Batch, Sentence, from_spacy, make_batch
 from paraphrase_kit import machine
+from paraphrase_kit.corpus.parsing import spacy_docs
 from paraphrase_kit.models.bundle import ModelBundle
+from paraphrase_kit.settings import Settings
 
 SOURCE_LENGTHS = (15, 12, 10, 7, 3)  # in all, enough words for each of spaCy's labels
 TARGET_LENGTHS = (3, 4, 2, 4, 4)
+SENTENCES = 400
 TOLERANCE = 5e-3  # nats. In trials, weights rounded to TF32 moved a number by 0.002, and a leaky ReLU by 0.02 or more
 
 
@@ -65,3 +70,17 @@ def fixed_pairs(bundle: ModelBundle) -> Batch:
         sources.append(from_spacy(doc))
         references.append(Sentence(tokens[:target_length]))
     return make_batch(sources, references, vocabulary)
+
+
+def sample(texts: Sequence[str], settings: Settings) -> dict[str, list[Any]]:
+    """Some texts as spaCy reads them, and what data.py makes of that."""
+    parser, trees = ("blank:en", False) if settings.given_trees else (settings.parser, settings.needs_trees)
+    docs = [doc.to_json() for doc in spacy_docs(texts[:SENTENCES], parser, trees)]
+    return dict(docs=docs, read=as_read(docs))
+
+
+def as_read(docs: Sequence[dict[str, Any]]) -> list[Any]:
+    """Each one's words, heads and arcs, by today's data.py. It needs no parser."""
+    vocab = create_vocab("en", English.Defaults)  # by which a token knows if it is punctuation, or a number
+    sentences = [from_spacy(Doc(vocab).from_json(doc)) for doc in docs]
+    return [[list(sentence.words), list(sentence.heads), list(sentence.arcs)] for sentence in sentences]

@@ -18,6 +18,8 @@ from typing import Any
 
 import filelock
 import torch
+from spacy.tokens import Doc
+from spacy.vocab import Vocab
 from torch import Tensor
 
 from data import Sentence, Vocabulary
@@ -29,7 +31,7 @@ from paraphrase_kit.messages import UserError, is_out_of_memory, quoted
 from paraphrase_kit.models import parts as own
 from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.models.parts import Parts
-from paraphrase_kit.run import behaviour, sentences, source_code
+from paraphrase_kit.run import behaviour, source_code
 from paraphrase_kit.settings import Settings, model_values
 from paraphrase_kit.writing import atomic, write_text
 
@@ -37,7 +39,7 @@ FORMAT = 6  # docs/runs.md says what each earlier format lacks
 BEFORE = dict(gcn_dropout=True, whole_words=False, held_out_apart=False, schedule="plateau", rate_decay=1.0,
               draft_gradient=False, readout=0)  # in the formats that lack these settings
 FIXED_FILES = ["vocabulary.json", "evidence.json", "seen.json", "inherited.json", "dev.json", "test.json",
-               "dev.conllu", "test.conllu", "sentences.json"]
+               "dev.conllu", "test.conllu", "sample.json"]
 LISTS = [f"{name}.list.{side}" for name in ("pairs", "dev", "test") for side in ("src", "ref")]  # given to `fit`
 FILES = [*FIXED_FILES, *LISTS, "checksums.json", "run.json", "best.pt", "log.jsonl", "curve.json", "curves.svg",
          "scores.json", "planned-run.json"]  # what training may change besides the checkpoint
@@ -74,6 +76,9 @@ def held(run: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise UserError(f"another process is training {run}. Wait for it, or stop it first. If there is none, "
                         f"delete {run / 'train.lock'}.") from None
+    except (OSError, NotImplementedError) as error:
+        raise UserError(f"can't lock {run} ({error}). Training needs a disk that it can write to, and that has locks. "
+                        f"To score a finished run: evaluate {quoted(run)}") from error
     try:
         with lock, undone_on_error(run):
             for partial in run.rglob(".*.partial"):  # what a killed process was writing
@@ -172,7 +177,7 @@ def load_weights(bundle: ModelBundle, weights: Mapping[str, Tensor], run: Path, 
         raise UserError(f"the weights of {run} don't fit the model that its run.json, its vocabulary.json and the code "
                         f"now describe. {way_back(run, bundle)}\nOr train anew, with another --out.")
     bundle.model.load_state_dict(weights)
-    if same_code and not (sentences.agrees(read_samples(run), bundle.settings) and behaviour.agrees(bundle, weights)):
+    if same_code and not (reads_alike(run) and behaviour.agrees(bundle, weights)):
         raise UserError(f"the code now computes something else with the weights of {run} than it did in training. "
                         f"{way_back(run, bundle)}\nOr train anew: choose another --out, or delete the run. "
                         f"To train its weights further with the new code: train --from {quoted(run)}")
@@ -235,6 +240,12 @@ def read_log(run: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in (run / "log.jsonl").read_bytes().splitlines()]
 
 
+def read_curves(run: Path) -> dict[str, list[dict[str, Any]]]:
+    """Up to format 5 the log has the only training losses."""
+    log = read_log(run)
+    return dict(curve=read_json(run / "curve.json") if (run / "curve.json").exists() else log, log=log)
+
+
 def read_hashes(path: Path) -> Seen:
     with opening(path):
         return {(row, ANY) if isinstance(row, int) else (row[0], row[1]) for row in read_json(path)}
@@ -253,18 +264,13 @@ def read_held_out(run: Path, part: str) -> list[Pair]:
         return [pair._replace(tree=tree) for pair, (_, tree) in zip(pairs, trees, strict=True)]
 
 
-def read_samples(run: Path) -> list[sentences.Sample]:
-    """Up to format 5 a run has none. Its test sources stand in, since data.py must leave those as they are."""
-    if (run / "sentences.json").exists():
-        return read_json(run / "sentences.json")
-    if not (run / "test.src").exists():
-        return []
-    found = []
-    lines = (run / "test.src").read_text("utf-8").split("\n")[:sentences.SENTENCES]
-    for line, pair in zip(lines, read_held_out(run, "test"), strict=False):
-        source = pair.tree or Sentence(line.split())
-        found.append((sentences.as_doc(source), [line, list(source.heads), source.arcs]))
-    return found
+def reads_alike(run: Path) -> bool:
+    """Up to format 5 a run has no sample. Its saved words stand in, since data.py must leave those as they are."""
+    if (run / "sample.json").exists():
+        kept = read_json(run / "sample.json")
+        return behaviour.as_read(kept["docs"]) == kept["read"]
+    words = (run / "test.src").read_text("utf-8").split()[:5000] if (run / "test.src").exists() else []
+    return behaviour.as_read([Doc(Vocab(), words).to_json()]) == [[words, [], []]]
 
 
 # Its files

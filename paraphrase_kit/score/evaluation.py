@@ -12,7 +12,7 @@ import torch
 
 from metrics import Tokens
 from paraphrase_kit.corpus import readers
-from paraphrase_kit.corpus.examples import Example, parse_all
+from paraphrase_kit.corpus.examples import Example, parse_all, parse_sources
 from paraphrase_kit.corpus.splits import apart_from
 from paraphrase_kit.messages import UserError, note
 from paraphrase_kit.models.bundle import MAX_TOKENS, ModelBundle
@@ -20,8 +20,9 @@ from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.models.search import Search
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.score import finished_run, leak, reports, tables
+from paraphrase_kit.score.faults import faults
 from paraphrase_kit.score.finished_run import scored, tokens_of
-from paraphrase_kit.score.scorer import Scorer, doubles_a_word, is_copy
+from paraphrase_kit.score.scorer import Scorer
 from paraphrase_kit.score.wordnet import find_wordnet
 from paraphrase_kit.settings import Settings
 from paraphrase_kit.text.cleaning import bare, digest, wording
@@ -62,7 +63,7 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
     is_synthetic = Settings(data=tuple(data) or settings.data).synthetic
     result = dict(version=finished_run.VERSION, data=title, synthetic=is_synthetic,
                   decoding=dict(beam=beam, length_penalty=length_penalty, no_repeat=no_repeat, replace_unk=replace_unk),
-                  cut_off=sum(cut_off), **scores_of(drafts, scorer, unseen))
+                  **scores_of(drafts, scorer, cut_off, unseen))
     pairs = [example.pair for example in examples]
     if data or on == "test":
         result["in_dev"] = len(pairs) - len(apart_from(pairs, runfolder.read_held_out(run, "dev"), disjoint=False))
@@ -78,7 +79,10 @@ def evaluate(run: Path, on: str = "test", data: Sequence[str] = (), columns: Seq
         finished_run.keep_scores(run, on, scorer, drafts[-1], result)
     for path in files:
         if path.suffix.lower() == ".tsv":
-            write_output(path, reports.sentences(pairs, scorer, drafts[-1], cut_off))
+            if settings.needs_trees:  # the real ones, whatever --edges makes of them
+                pairs = [pair._replace(tree=tree) for pair, tree in zip(pairs, parse_sources(pairs, settings),
+                                                                       strict=True)]
+            write_output(path, reports.sentences(pairs, scorer, drafts, cut_off))
         else:
             tables.save(path, reports.evaluation_table(result))
     return result
@@ -138,7 +142,7 @@ def scorer_of(examples: list[Example], settings: Settings, all_references: bool,
 
 # The scores
 
-def scores_of(drafts: list[list[Tokens]], scorer: Scorer, unseen: list[int]) -> dict[str, Any]:
+def scores_of(drafts: list[list[Tokens]], scorer: Scorer, cut_off: list[bool], unseen: list[int]) -> dict[str, Any]:
     """`drafts` has each decoder's sentences, and `unseen` the rows whose source training never saw."""
     def on_rows(rows: Sequence[int]) -> dict[str, Any]:
         if not rows:
@@ -149,11 +153,11 @@ def scores_of(drafts: list[list[Tokens]], scorer: Scorer, unseen: list[int]) -> 
         return [i for i, source in enumerate(scorer.sources) if least <= len(source) <= most]
 
     outputs = drafts[-1]
+    found = list(map(faults, outputs, scorer.sources, cut_off))
     result: dict[str, Any] = on_rows(range(len(outputs))) | dict(
         exact=100 * fmean(output in refs for output, refs in zip(outputs, scorer.refs, strict=True)),
-        copies=sum(map(is_copy, outputs, scorer.sources)),
-        doubled=sum(map(doubles_a_word, outputs, scorer.sources)),
-        unseen=on_rows(unseen), short=on_rows(of_length(0, SHORT)), by_length={})
+        copies=sum(each["copy"] for each in found), doubled=sum(each["doubled"] for each in found),
+        unseen=on_rows(unseen), short=on_rows(of_length(0, SHORT)), by_length={}, cut_off=sum(cut_off))
     for bucket, (least, most) in BUCKETS.items():
         rows = of_length(least, most)
         model, copy = (scorer.metric("bleu", each, rows) if rows else None for each in (outputs, scorer.sources))

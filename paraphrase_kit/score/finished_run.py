@@ -14,7 +14,7 @@ from paraphrase_kit.corpus.readers import Pair
 from paraphrase_kit.messages import UserError, note, quoted
 from paraphrase_kit.reading import read_lines
 from paraphrase_kit.run import runfolder
-from paraphrase_kit.score import guards
+from paraphrase_kit.score import guards, reports
 from paraphrase_kit.score.scorer import Scorer
 from paraphrase_kit.score.wordnet import find_wordnet
 from paraphrase_kit.settings import Settings
@@ -63,6 +63,14 @@ def saved_tokens(run: Path, suffix: str) -> list[Tokens]:
 def saved_scorer(run: Path, thesaurus: Thesaurus | None, signature: str) -> Scorer:
     images = [image for _, _, image, _ in runfolder.read_json(run / "test.json")]
     return Scorer(saved_tokens(run, "src"), [[ref] for ref in saved_tokens(run, "ref")], thesaurus, signature, images)
+
+
+def saved_sentences(run: Path, scorer: Scorer) -> str:
+    """The TSV of `evaluate`, from the saved outputs. So it needs no model, and has no drafts."""
+    outputs = saved_tokens(run, "out")
+    settings, _ = runfolder.read_run(run)
+    cut_off = [len(output) >= settings.max_length for output in outputs]
+    return reports.sentences(runfolder.read_held_out(run, "test"), scorer, [outputs], cut_off)
 
 
 def signature(settings: Settings, paper_b_view: bool) -> str:

@@ -1,8 +1,8 @@
 """A test set in tokens, against which any system's outputs are scored. Nothing here loads torch."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,27 +21,30 @@ class Scorer:
     images: Sequence[str] = ()  # for MSCOCO, whose pairs are linked by them too
     known: dict[tuple[int, str], dict[str, Any]] = field(default_factory=dict, init=False)
 
-    def of_lines(self, name: str, outputs: list[Tokens], rows: Sequence[int]) -> list[Any]:
+    def of_line(self, name: str, row: int, output: Tokens) -> Any:
         """The slow part of a metric. It is kept, since a sentence counts in several subsets."""
-        found = []
-        for row in rows:
-            known = self.known.setdefault((row, " ".join(outputs[row])), {})
-            if name not in known:
-                source = self.sources[row] if self.sources else []
-                known[name] = METRICS[name].of_line(Line(outputs[row], self.refs[row], source, self.thesaurus))
-            found.append(known[name])
-        return found
+        known = self.known.setdefault((row, " ".join(output)), {})
+        if name not in known:
+            source = self.sources[row] if self.sources else []
+            known[name] = METRICS[name].of_line(Line(output, self.refs[row], source, self.thesaurus))
+        return known[name]
 
     def metric(self, name: str, outputs: list[Tokens], rows: Sequence[int] = ()) -> float:
         """On these rows, or on all."""
-        return float(METRICS[name].of_all(self.of_lines(name, outputs, rows or range(len(outputs)))))
+        return float(METRICS[name].of_all([self.of_line(name, i, outputs[i]) for i in rows or range(len(outputs))]))
+
+    def sentence_bleu(self, row: int, output: Tokens, name: str = "bleu") -> float:
+        """Quirk: a sentence of under four words is scored on the orders that it has."""
+        _, precisions, brevity = metrics.bleu_parts(np.array(self.of_line(name, row, output)))
+        used = precisions[:len(output)]
+        return brevity * math.prod(used) ** (1 / len(used)) if output else 0.0
 
     def score(self, outputs: list[Tokens], rows: Sequence[int] = (), names: Iterable[str] = METRICS) -> dict[str, Any]:
         """The metrics on these rows, or on all, with BLEU's parts and a signature."""
         rows = rows or range(len(outputs))
         result: dict[str, Any] = {name: self.metric(name, outputs, rows) for name in names
                                   if self.sources or not METRICS[name].needs_source}
-        _, precisions, brevity = metrics.bleu_parts(np.sum(self.of_lines("bleu", outputs, rows), 0))
+        _, precisions, brevity = metrics.bleu_parts(np.sum([self.of_line("bleu", i, outputs[i]) for i in rows], 0))
         result |= dict(precisions=precisions, brevity_penalty=brevity)
 
         reference_counts = {len(self.refs[i]) for i in rows}
@@ -59,13 +62,3 @@ class Scorer:
             shared = set(map(wording, [*texts, *self.images[i:i + 1]])) - {""}
             links.append([i, *map(digest, shared)])
         return metrics.paired_bootstrap(outputs, baseline, self.refs, groups=linked_groups(links))
-
-
-def is_copy(output: Tokens, source: Tokens) -> bool:
-    return bool(output) and wording("".join(output)) == wording("".join(source))
-
-
-def doubles_a_word(output: Tokens, source: Tokens) -> bool:
-    """It has a word twice in a row, and the source hasn't."""
-    new_neighbours = set(pairwise(output)) - set(pairwise(source))
-    return any(first == second and wording(first) for first, second in new_neighbours)

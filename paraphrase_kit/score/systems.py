@@ -15,6 +15,7 @@ from paraphrase_kit.score.guards import check_alike, read_side_by_side, sentence
 from paraphrase_kit.score.scorer import Scorer
 from paraphrase_kit.score.wordnet import find_wordnet
 from paraphrase_kit.text.cleaning import clean, is_missing, lacks_spaces
+from paraphrase_kit.writing import write_output
 
 LONG_LINE = 50  # tokens, from which TER gets slow
 
@@ -76,7 +77,7 @@ def score(run: Path | None, hyp: list[str], ref: list[str], src: str | None, exp
     if run and (ref or src or tokenize != "13a"):
         raise UserError(f"{run} is taken for a run, which has its own --ref, --src and --tokenize. "
                         "For several systems, give --hyp A --hyp B")
-    tables.check_out(out)
+    tables.check_out(out, (".csv", ".tex", ".tsv") if run and not hyp else (".csv", ".tex"))
 
     if run:
         from paraphrase_kit.score import finished_run  # only now, as it loads torch
@@ -97,7 +98,10 @@ def score(run: Path | None, hyp: list[str], ref: list[str], src: str | None, exp
     else:
         say(str(content))
     for path in out:
-        tables.save(path, content)
+        if run and path.suffix.lower() == ".tsv":
+            write_output(path, finished_run.saved_sentences(run, scorer))
+        else:
+            tables.save(path, content)
 
 
 def score_systems(scorer: Scorer, systems: Mapping[str, list[Tokens]]) -> dict[str, Any]:

@@ -40,6 +40,12 @@ class Estimate(NamedTuple):
         return f"{self.value:.2f}" + ("" if self.high is None else f" ± {self.high - self.value:.2f}")
 
 
+def as_numbers(cell: Estimate | float) -> dict[str, Any]:
+    """For JSON."""
+    estimate = cell if isinstance(cell, Estimate) else Estimate(cell)
+    return estimate._asdict() | dict(p=estimate.p and float(estimate.p))
+
+
 def cell_text(cell: Any) -> str:
     if cell is None:
         return "-"

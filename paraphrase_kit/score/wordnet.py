@@ -70,6 +70,6 @@ def wordnet_places() -> list[Path]:
 def find_wordnet(path: str | None = None) -> WordNet | None:
     """WordNet from `path`, the cache, NLTK's data or the system, or None with a word on how to get it."""
     if found := path or next((place for place in wordnet_places() if place.exists()), None):
-        return WordNet(Path(found))
+        return WordNet(Path(found).expanduser())
     note("WordNet isn't here, so METEOR matches no synonyms. `python paraphrase.py download wordnet` fetches it.")
     return None

@@ -2,11 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
-from typing import Any
+from statistics import fmean, geometric_mean
+from typing import Any, NamedTuple
 
 from metrics import METRICS
 from paraphrase_kit import charts
@@ -15,7 +14,7 @@ from paraphrase_kit.score import finished_run, leak
 from paraphrase_kit.score.evaluation import BUCKETS
 from paraphrase_kit.score.seeds import seeds_rows
 from paraphrase_kit.score.tables import COPY, table
-from paraphrase_kit.study.experiments import EXPERIMENTS, SEEDS, SIZES
+from paraphrase_kit.study.experiments import CONTROLS, EXPERIMENTS, SIZES
 
 Records = Mapping[str, Any]  # by a run's name, such as quora50k-rnn-42
 Columns = Mapping[str, str]  # by a column's title, the keys that lead to its figure in a record
@@ -27,9 +26,13 @@ PAPER_B = {  # its Table 2: BLEU and TER
               "vae-iterdec2": (54.19, 32.50), "vae-itervar": (54.95, 30.45), "vae-iterdec3": (61.23, 26.86)},
     "coco": {"vae-s": (4.44, 88.94), "vae-ref": (3.36, 84.20), "vae-var": (4.70, 88.73),
              "vae-iterdec2": (84.64, 7.20), "vae-itervar": (87.71, 5.80), "vae-iterdec3": (77.84, 11.85)}}
-ARMS = {"RNN": "rnn", "GCN": "gcn", "shuffled GCN": "shuffled"}
-COMPARED = [("GCN", "RNN"), ("GCN", "shuffled GCN"), ("shuffled GCN", "RNN")]
+ARMS = {"RNN": "rnn", "GCN": "gcn", "shuffled GCN": "shuffled", "residual GCN": "residual",
+        "shuffled residual": "residual-shuffled"}
+COMPARED = [("GCN", "RNN"), ("GCN", "shuffled GCN"), ("shuffled GCN", "RNN"), ("residual GCN", "RNN"),
+            ("residual GCN", "shuffled residual"), ("fixed GCN", "fixed RNN")]
 DEV_LOSS = {"dev loss": "log -1 dev ce"}
+UNPENALISED = {"BLEU, no brevity penalty": "test model unpenalised"}
+AGAINST_NEXT = {f"{name.upper()} against decoder 2": f"test against_previous 0 {name}" for name in ("bleu", "ter")}
 
 
 def read_records(folder: Path) -> dict[str, Any]:
@@ -37,6 +40,8 @@ def read_records(folder: Path) -> dict[str, Any]:
     for path in sorted(folder.glob("*-[0-9]*.json")):
         with runfolder.opening(path):
             record = runfolder.read_json(path)
+            for row in record["test"]["model"], record["test"]["copy"]:
+                row["unpenalised"] = geometric_mean(row["precisions"]) if all(row["precisions"]) else 0.0
             records[path.stem] = record | {"test": finished_run.up_to_date(record["test"])}
     return records
 
@@ -54,128 +59,100 @@ def scores(*metrics: str, of: str = "test model") -> dict[str, str]:
     return {METRICS[metric].title: f"{of} {metric}" for metric in metrics}
 
 
-def runs_table(records: Records, heading: str, runs: Mapping[str, str], columns: Columns,
-               papers: Mapping[str, Sequence[float]] | None = None) -> str:
-    """A row for each run's mean over its seeds, one for copying, and one for each difference between two arms.
+class Layout(NamedTuple):
+    heading: str
+    runs: Mapping[str, str]  # each run's name, by its row's title
+    columns: Columns
+    papers: Mapping[str, Sequence[float]] = {}  # the paper's BLEU and any TER, likewise
 
-    `runs` has each run's name by its row's title, and `papers` the paper's BLEU and any TER likewise.
-    """
-    papers = papers or {}
-    figures = {title: [values(records, name, keys) for keys in columns.values()] for title, name in runs.items()}
-    copying = []
-    for keys in columns.values():
-        found = [value for name in runs.values() for value in values(records, name, keys.replace(" model", " copy"))]
-        copying.append(found[0] if found and " model" in keys else None)
-    rows = seeds_rows(figures, copying, [(arm, other) for arm, other in COMPARED if arm in runs and other in runs])
-    for row in rows:
-        row += papers.get(row[0], ())
-    published = ["paper's BLEU", "paper's TER"][:max(map(len, papers.values()), default=0)]
-    return table([heading, "seeds", *columns, *published], rows)
+    def fill(self, records: Records) -> str:
+        """A row for each run's mean over its seeds, one for copying, and one for each difference between two arms."""
+        heading, runs, columns, papers = self
+        figures = {title: [values(records, name, keys) for keys in columns.values()] for title, name in runs.items()}
+        copying = []
+        for keys in columns.values():
+            of_copying = keys.replace(" model", " copy")
+            found = [value for name in runs.values() for value in values(records, name, of_copying)]
+            copying.append(found[0] if found and " model" in keys else None)
+        rows = seeds_rows(figures, copying, [(arm, other) for arm, other in COMPARED if arm in runs and other in runs])
+        for row in rows:
+            row += papers.get(row[0], ())
+        published = ["paper's BLEU", "paper's TER"][:max(map(len, papers.values()), default=0)]
+        return table([heading, "seeds", *columns, *published], rows)
 
 
-# Paper A
-
-def arms(start: str, count: int = 3) -> dict[str, str]:
+def arms(start: str, count: int) -> dict[str, str]:
     return {title: f"{start}-{arm}" for title, arm in list(ARMS.items())[:count]}
 
 
-def table_1(records: Records, size: str, runs: Mapping[str, str], columns: Columns) -> str:
+def table_1(size: str, runs: Mapping[str, str], columns: Columns) -> Layout:
+    """Of paper A."""
     rnn, gcn = PAPER_A[size]
-    return runs_table(records, SIZES[size], runs, columns, {"RNN": [rnn], "GCN": [gcn]})
+    return Layout(SIZES[size], runs, columns, {"RNN": [rnn], "GCN": [gcn]})
 
 
-def table_2(records: Records, size: str, runs: Mapping[str, str]) -> str:
+def table_2(size: str, runs: Mapping[str, str]) -> Layout:
+    """Of paper A."""
     precisions = {f"{n + 1}-gram": f"test short model precisions {n}" for n in range(4)}
     columns = scores("meteor", "bleu", of="test short model") | precisions
-    return runs_table(records, f"{SIZES[size]}, sources of at most 15 tokens", runs, columns)
+    return Layout(f"{SIZES[size]}, sources of at most 15 tokens", runs, columns)
 
 
-def syntax(records: Records) -> str:
-    columns = DEV_LOSS | scores("bleu", "ibleu") | {"iBLEU, unseen sources": "test unseen model ibleu"}
-    return table_1(records, "quora50k", arms("quora50k-fixed"), columns)
-
-
-def syntax_by_length(records: Records) -> str:
-    columns = {bucket: f"test by_length {bucket} model" for bucket in BUCKETS}
-    return runs_table(records, "BLEU, by the source's tokens", arms("quora50k-fixed"), columns)
-
-
-def syntax_metrics(records: Records) -> str:
-    return runs_table(records, "Quora50K", arms("quora50k-fixed"), scores("meteor", "rouge1", "rouge2", "rougeL"))
-
-
-def syntax_short(records: Records) -> str:
-    return table_2(records, "quora50k", arms("quora50k-fixed", 2))
-
-
-def more_data(records: Records) -> str:
-    return table_1(records, "quora100k", arms("quora100k-fixed", 2), DEV_LOSS | scores("bleu", "ibleu"))
-
-
-def gcn(records: Records) -> str:
-    columns = scores("bleu", "meteor", "rouge1", "rouge2", "rougeL", "ibleu")
-    return "\n\n".join([*(table_1(records, size, arms(size, 2), columns) for size in SIZES),
-                        *(table_2(records, size, arms(size, 2)) for size in SIZES)])
-
-
-def attachment(records: Records) -> str:
-    runs = {f"`{arm}`": f"attachment-{arm}" for arm in ARMS.values()}
-    return runs_table(records, "`attachment` (synthetic)", runs, {"exactly right, %": "test exact"} | scores("bleu"))
-
-
-def quick(records: Records) -> str:
-    runs = {"`gcn`": "quora-quick", "`gcn-luong`": "quora-luong", "`gcn-luong --gcn-layers 0`": "quora-control",
-            "the long run": "quora-long"}
-    return runs_table(records, "`--preset quick`", runs, DEV_LOSS | scores("bleu", "self_bleu", "ibleu"))
-
-
-# Paper B
-
-def redecode(records: Records, experiment: str = "redecode") -> str:
-    """Table 2, for each corpus of an experiment."""
+def variants(experiment: str) -> list[Layout]:
+    """Table 2 of paper B, for each corpus of an experiment."""
     runs: dict[str, dict[str, str]] = defaultdict(dict)
-    for job in EXPERIMENTS[experiment](SEEDS):
-        title = job.flags["model"] + (" --draft-gradient" if "draft_gradient" in job.flags else "")
-        runs[job.corpus][title] = job.name.rpartition("-")[0]
+    for name, flags in EXPERIMENTS[experiment].items():
+        runs[name.split("-")[0]][flags["model"] + " --draft-gradient" * ("draft_gradient" in flags)] = name
     columns = scores("bleu", "ter", "meteor", "ibleu") | {
         "decoder 1's BLEU": "test decoders 0 bleu", "LEAKED BLEU": "leak bleu", "LEAKED TER": "leak ter"}
-    tables = [runs_table(records, corpus, runs[corpus], columns, PAPER_B[corpus]) for corpus in runs]
-    return "\n\n".join([*tables, leak.WARNING])
+    return [Layout(corpus, runs[corpus], columns, PAPER_B[corpus]) for corpus in runs]
 
 
-def redecode_drafts(records: Records) -> str:
-    """Table 5."""
-    runs = {f"{corpus}, {name}": f"{corpus}-{name}" for corpus in PAPER_B for name in ("vae-iterdec2", "gradient")}
-    columns = scores("bleu", "ter", of="test decoders 0") | {
-        "BLEU against decoder 2": "test against_previous 0 bleu",
-        "TER against decoder 2": "test against_previous 0 ter"}
-    return runs_table(records, "decoder 1", runs, columns)
+TABLES = {  # `reproduce` prints all whose names start with its experiment's
+    "syntax": [table_1("quora50k", arms("quora50k-fixed", 5),
+                       DEV_LOSS | scores("bleu", "ibleu") | {"iBLEU, unseen sources": "test unseen model ibleu"})],
+    "syntax_by_length": [Layout("BLEU, by the source's tokens", arms("quora50k-fixed", 3),
+                                {bucket: f"test by_length {bucket} model" for bucket in BUCKETS})],
+    "syntax_metrics": [Layout("Quora50K", arms("quora50k-fixed", 3), scores("meteor", "rouge1", "rouge2", "rougeL"))],
+    "syntax_short": [table_2("quora50k", arms("quora50k-fixed", 2))],
+    "more_data": [table_1("quora100k", arms("quora100k-fixed", 2), DEV_LOSS | scores("bleu", "ibleu"))],
+    "gcn": [table_1("quora50k", arms("quora50k", 2) | {"fixed RNN": "quora50k-fixed-rnn",
+                                                       "fixed GCN": "quora50k-fixed-gcn"},
+                    {"epochs": "log -1 epoch"} | scores("bleu") | UNPENALISED | scores("meteor", "ibleu"))],
+    "gcn_in_full": [*(table_1(size, arms(size, 2), scores("bleu", "meteor", "rouge1", "rouge2", "rougeL", "ibleu"))
+                      for size in SIZES), *(table_2(size, arms(size, 2)) for size in SIZES)],
+    "attachment": [Layout("`attachment` (synthetic)", {f"`{arm}`": f"attachment-{arm}" for arm in CONTROLS},
+                          {"exactly right, %": "test exact"} | scores("bleu"))],
+    "quick": [Layout("`--preset quick`", {"`gcn`": "quora-quick", "`gcn-luong`": "quora-luong",
+                                          "`gcn-luong --gcn-layers 0`": "quora-control", "the long run": "quora-long"},
+                     DEV_LOSS | scores("bleu", "self_bleu", "ibleu"))],
+    "redecode": variants("redecode"),
+    "redecode_drafts": [Layout("decoder 1", {f"{corpus}, {name}": f"{corpus}-{name}" for corpus in PAPER_B
+                                             for name in ("vae-iterdec2", "gradient")},  # Table 5 of paper B
+                               scores("bleu", "ter", of="test decoders 0") | AGAINST_NEXT)],
+    "converged": variants("converged"),
+    "paper_size": variants("paper-size"),
+    "multisample": [Layout("Quora, 10,000 pairs; 5 draws of z",
+                           {"vae-var --no-multisample": "quora10k-plain", "vae-var": "quora10k-multisample"},
+                           {"different sentences": "diversity sentences",
+                            **scores("distinct1", "distinct2", of="diversity"),
+                            "dev BLEU of a draw": "diversity bleu", "KL": "log -1 dev kl"})],
+}
 
 
-def multisample(records: Records) -> str:
-    runs = {"vae-var --no-multisample": "quora10k-plain", "vae-var": "quora10k-multisample"}
-    columns = {"different sentences": "diversity sentences", **scores("distinct1", "distinct2", of="diversity"),
-               "dev BLEU of a draw": "diversity bleu", "KL": "log -1 dev kl"}
-    return runs_table(records, "Quora, 10,000 pairs; 5 draws of z", runs, columns)
-
-
-TABLES: dict[str, Callable[[Records], str]] = {make.__name__: make for make in (
-    syntax, syntax_by_length, syntax_metrics, syntax_short, more_data, gcn, attachment, quick, redecode,
-    redecode_drafts, multisample)}
-TABLES["converged"] = partial(redecode, experiment="converged")
-TABLES["paper_size"] = partial(redecode, experiment="paper-size")
+def tables(name: str, records: Records) -> str:
+    text = "\n\n".join(layout.fill(records) for layout in TABLES[name])
+    return f"{text}\n\n{leak.WARNING}" if "LEAKED" in text else text
 
 
 def report(experiment: str, records: Records) -> str:
-    """All the tables whose names start with the experiment's."""
-    return "\n\n".join(make(records) for name, make in TABLES.items() if name.startswith(experiment.replace("-", "_")))
+    return "\n\n".join(tables(name, records) for name in TABLES if name.startswith(experiment.replace("-", "_")))
 
 
 def figure(experiment: str, records: Records) -> str:
     """BLEU by source length on the development set, and the lengths themselves: for `gcn`, Figure 2 of paper A."""
     groups: dict[str, dict[str, list[Any]]] = defaultdict(dict)  # for each corpus and size, each model's scores
-    for job in EXPERIMENTS[experiment](SEEDS[:1]):
-        name = job.name.rpartition("-")[0]
+    for name in EXPERIMENTS[experiment]:
         corpus, _, model = name.partition("-")
         groups[corpus][model] = values(records, name, "dev by_length")
 

@@ -23,8 +23,8 @@ from paraphrase_kit.run import runfolder
 from paraphrase_kit.score.evaluation import evaluate
 from paraphrase_kit.score.finished_run import read_scores
 from paraphrase_kit.settings import lacking, resolve
-from paraphrase_kit.study import findings
-from paraphrase_kit.study.experiments import EXPERIMENTS, SEEDS, Job
+from paraphrase_kit.study import experiments, findings
+from paraphrase_kit.study.experiments import SEEDS, Job
 from paraphrase_kit.study.findings import Records
 from paraphrase_kit.train.stages import train_and_score
 from paraphrase_kit.writing import LEFT_ALONE, is_users, write_output, write_text
@@ -47,7 +47,7 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
     results = results or out / "results"
     seeds = seeds or SEEDS
     files = dict(quora=data, coco=coco, paranmt=paranmt or "", attachment="attachment", glove=glove)
-    jobs = EXPERIMENTS[experiment](seeds)
+    jobs = experiments.jobs(experiment, seeds)
     chosen = [job for job in jobs if files[job.corpus] and any(fnmatch(job.name, pattern) for pattern in only or "*")]
     if not chosen:
         raise UserError(f"--only matches none of: {' '.join(job.name for job in jobs)}")
@@ -61,7 +61,7 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
         record = records.get(job.name, {})
         if record:
             check_settings(results / f"{job.name}.json", flags)
-        if any(name not in record for name in ("test", "dev", *job.measures)):
+        if not record:
             check_seeds(job, flags, records, results)
             todo.append((job, flags))
             minutes = 1 if runfolder.is_finished(out / job.name) else estimate(job, flags["epochs"])
@@ -162,9 +162,9 @@ def finish(job: Job, flags: dict[str, Any], run: Path, path: Path, device: torch
     record["test"] = read_scores(run)
     dev = evaluate(run, "dev", device=device)
     record["dev"] = {key: value for key, value in dev.items() if key not in ("unseen", "short")}
-    if "leak" in job.measures:
+    if "decoders" in record["test"]:
         record["leak"] = evaluate(run, leak_reference=True, device=device)["leaked"]
-    if "diversity" in job.measures:
+    if job.name.rpartition("-")[0] in experiments.EXPERIMENTS["multisample"]:
         record["diversity"] = diversity(run, device)
     write_record(path, record)
 

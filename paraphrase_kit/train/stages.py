@@ -18,10 +18,10 @@ from paraphrase_kit.corpus.wordvectors import read_vectors
 from paraphrase_kit.generate.evidence import save_evidence
 from paraphrase_kit.machine import RANK, WORLD
 from paraphrase_kit.messages import UserError, note
-from paraphrase_kit.models.build import embeddings
+from paraphrase_kit.models.build import embeddings, probe
 from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.models.parts import Parts, names
-from paraphrase_kit.run import runfolder, sentences, source_code
+from paraphrase_kit.run import behaviour, runfolder, source_code
 from paraphrase_kit.run.runfolder import Seen
 from paraphrase_kit.score import evaluation
 from paraphrase_kit.score.tables import Scores
@@ -74,7 +74,8 @@ def carry_out(plan: Plan, device: torch.device, checkpoint_seconds: float, parts
             note(f"Resuming {run} from step {trainer.progress.step}.")
             trainer.write_log()
         elif RANK == 0:
-            trainer.probe()  # a part that doesn't fit fails here, and leaves no run behind
+            trial = trainer.batch(list(range(min(3, len(prepared.sources)))), 0)
+            probe(bundle.model, trial, len(bundle.vocabulary), settings, parts)  # a part that doesn't fit leaves no run
             fill_folder(run, bundle, prepared, inherited)
             trainer.save()
         info = announce(run, bundle, prepared, parts)
@@ -114,8 +115,8 @@ def fill_folder(run: Path, bundle: ModelBundle, prepared: PreparedCorpus, inheri
         pairs = [example.pair for example in examples]
         has_trees = settings.needs_trees or settings.given_trees
         runfolder.write_held_out(run, name, pairs, parse_sources(pairs, settings) if has_trees else [])
-    held_out = [example.pair for examples in prepared.held_out.values() for example in examples]
-    runfolder.write_json(run / "sentences.json", sentences.samples(held_out, settings), None)
+    held_out = [example.pair.source for examples in prepared.held_out.values() for example in examples]
+    runfolder.write_json(run / "sample.json", behaviour.sample(held_out, settings), None)
     both_sides = zip(prepared.sources, prepared.targets, strict=True)
     as_given = islice(both_sides, prepared.sizes["train"])  # those that --both-ways turned round come after them
     save_evidence(run, as_given, Path(settings.start_from) if settings.start_from else None)

@@ -23,7 +23,7 @@ from paraphrase_kit import charts, machine
 from paraphrase_kit.corpus.examples import Example
 from paraphrase_kit.machine import RANK, WORLD
 from paraphrase_kit.messages import UserError, note, progress
-from paraphrase_kit.models.build import Model, embeddings, probe
+from paraphrase_kit.models.build import Model, embeddings
 from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.run.behaviour import weights_to_save
@@ -87,10 +87,6 @@ class Trainer(paraphrase.Training):
 
     def is_over(self) -> bool:
         return self.progress.step >= self.last_step or self.has_stalled()
-
-    def probe(self) -> None:
-        batch = self.batch(list(range(min(3, len(self.sources)))), 0)
-        probe(self.bundle.model, batch, len(self.vocabulary), self.bundle.settings, self.bundle.parts)
 
     # Seeds and processes
 

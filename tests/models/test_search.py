@@ -9,8 +9,8 @@ from helpers import CPU, tiny
 
 import metrics
 from data import BOS, EOS, UNK
+from paraphrase_kit.declared import MODELS
 from paraphrase_kit.models.search import Search, search
-from paraphrase_kit.settings import MODELS
 from test_all import LONG, WHY
 
 

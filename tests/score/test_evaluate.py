@@ -12,7 +12,7 @@ from conftest import FIXTURES
 import metrics
 from paraphrase_kit import api
 from paraphrase_kit.corpus import toy
-from paraphrase_kit.score import evaluation, finished_run, reports, tables
+from paraphrase_kit.score import evaluation, finished_run, tables
 
 
 def test_evaluate_agrees_with_score_on_the_runs_own_files(trained, cli):
@@ -124,7 +124,6 @@ def test_old_scores_lose_what_has_changed_its_meaning_and_are_otherwise_todays(n
     assert not {"short", "against_previous"} & set(old)
     assert old["model"]["rouge1"] == pytest.approx(new["model"]["rouge1"])
     assert [row["pairs"] for row in old["by_length"].values()] == [row["pairs"] for row in new["by_length"].values()]
-    assert "copy the input" in reports.evaluation(old)
 
 
 def test_a_finished_run_of_the_first_format_prints_its_scores_again(cli, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 from conftest import ROOT
 
 from paraphrase_kit.run import runfolder
-from paraphrase_kit.settings import resolve
+from paraphrase_kit.settings import resolve, unusual
 from paraphrase_kit.study import experiments, findings
 from paraphrase_kit.study.reproduce import write_record
 
@@ -16,7 +16,7 @@ from paraphrase_kit.study.reproduce import write_record
 def test_the_published_tables_are_those_of_the_records():
     page = (ROOT / "docs/results.md").read_text("utf-8") + (ROOT / "results/README.md").read_text("utf-8")
     assert publish.fill(page, findings.read_records(ROOT / "results")) == page
-    assert set(re.findall(r"<!-- (\w+) -->", page)) >= set(findings.TABLES) - {"gcn"}
+    assert set(re.findall(r"<!-- (\w+) -->", page)) >= set(findings.TABLES) - {"gcn_in_full"}
 
 
 def test_an_arm_differs_from_the_rnn_by_welchs_interval_in_each_column_that_has_figures():
@@ -25,7 +25,7 @@ def test_an_arm_differs_from_the_rnn_by_welchs_interval_in_each_column_that_has_
 
     bleus = {"rnn-0": 20, "rnn-1": 22, "gcn-0": 25, "gcn-1": 27}
     records = {f"quora50k-fixed-{name}": record(bleu) for name, bleu in bleus.items()}
-    lines = findings.syntax_by_length(records).splitlines()[2:]
+    lines = findings.tables("syntax_by_length", records).splitlines()[2:]
     rows = {cells[0]: cells[1:] for cells in ([cell.strip() for cell in line[1:-1].split("|")] for line in lines)}
     # The standard error is sqrt(2 / 2 + 2 / 2), and Student's t is 4.303 at two degrees of freedom: 5 ± 6.08.
     assert rows["GCN minus RNN"] == ["", "5.00 ± 6.08", *"-----"]
@@ -34,12 +34,13 @@ def test_an_arm_differs_from_the_rnn_by_welchs_interval_in_each_column_that_has_
 
 
 def test_each_record_is_of_the_run_that_reproduce_would_train():
-    jobs = {job.name: job for make in experiments.EXPERIMENTS.values() for job in make(experiments.SEEDS)}
+    jobs = {job.name: job for name in experiments.EXPERIMENTS for job in experiments.jobs(name, experiments.SEEDS)}
     for path in (ROOT / "results").glob("*.json"):
         saved, _ = runfolder.read_settings(path)
         own = dict(data=saved.data, glove=saved.glove, whole_words=saved.whole_words,
                    held_out_apart=saved.held_out_apart)
-        assert resolve(**jobs[path.stem].flags | own) == saved, path.name
+        wanted = resolve(**jobs[path.stem].flags | own)
+        assert (unusual(wanted), wanted.model) == (unusual(saved), saved.model), path.name
 
 
 def test_a_record_of_another_recipe_is_refused(cli, tmp_path):
@@ -58,8 +59,8 @@ def reproduce(cli, pairs_file, tmp_path):
 
 
 @pytest.mark.parametrize("experiment, only", [
-    ("gcn", "quora50k-gcn*"), ("syntax", "*shuffled*"), ("redecode", "quora-vae-iterdec2*"), ("multisample", "*plain*"),
-    ("converged", "*var*"), ("quick", "quora-control-7"), ("more-data", "*rnn*")])
+    ("gcn", "quora50k-gcn*"), ("syntax", "*fixed-shuffled*"), ("redecode", "quora-vae-iterdec2*"),
+    ("multisample", "*plain*"), ("converged", "*var*"), ("quick", "quora-control-7"), ("more-data", "*rnn*")])
 def test_reproduce_trains_what_is_missing_and_skips_what_is_finished(reproduce, tmp_path, experiment, only):
     command = [experiment, "--only", only]
     assert "hours" in reproduce(*command, "--dry-run").err and not (tmp_path / "runs").exists()
@@ -88,7 +89,7 @@ def test_a_record_with_another_subset_gives_no_figure_of_table_2(tmp_path):
     record = runfolder.read_json(ROOT / "results/quora50k-fixed-rnn-42.json")
     for has_figures in True, False:
         write_record(tmp_path / "quora50k-fixed-rnn-42.json", record)
-        table = findings.syntax_short(findings.read_records(tmp_path))
+        table = findings.tables("syntax_short", findings.read_records(tmp_path))
         assert bool(re.search(r"RNN +\| 1 +\| \d", table)) == has_figures
         record["test"].pop("version", None)
 

@@ -34,6 +34,16 @@ def test_a_gpu_that_is_too_old_gives_way_to_the_cpu_unless_it_was_asked_for(old_
     assert "no kernel image" in message and "--device cpu" in message
 
 
+def test_so_does_a_gpu_that_torch_can_use_and_cudnn_cannot(old_gpu, monkeypatch, capsys):
+    def forward(*arguments):
+        raise RuntimeError("cuDNN error: CUDNN_STATUS_ARCH_MISMATCH")
+
+    monkeypatch.setattr(torch, "ones", lambda *size, device: torch.zeros(size))
+    monkeypatch.setattr(torch.nn.GRU, "to", lambda self, device: self)
+    monkeypatch.setattr(torch.nn.GRU, "forward", forward)
+    assert machine.pick_device("auto").type == "cpu" and "CUDNN_STATUS_ARCH_MISMATCH" in capsys.readouterr().err
+
+
 def test_the_story_also_leaves_such_a_gpu_alone(old_gpu, capsys):
     paraphrase.story("rnn", toy.pairs(30), epochs=1)
     out, err = capsys.readouterr()

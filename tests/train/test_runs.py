@@ -280,7 +280,7 @@ def test_an_earlier_releases_run_whose_file_is_read_differently_is_told_to_use_f
 def test_a_run_of_an_earlier_format_keeps_the_defaults_of_its_time(name):
     settings, _ = runfolder.read_run(FIXTURES / name)
     assert settings.split == "random" and not settings.whole_words and not settings.held_out_apart
-    assert settings.gcn_dropout == (settings.paper == "A")
+    assert settings.gcn_dropout
 
 
 def test_a_finished_run_is_left_as_it_is(run, cli, monkeypatch):

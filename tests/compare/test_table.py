@@ -11,22 +11,28 @@ import sacrebleu
 from conftest import FIXTURES
 from scipy import stats
 
-from paraphrase_kit.score import reports, tables
+import metrics
+import paraphrase
+from paraphrase_kit.score.scorer import Scorer
 from paraphrase_kit.settings import resolve
 
 
 @pytest.fixture
-def make(tmp_path):
+def make(tmp_path, monkeypatch):
+    """Every metric of such a run is its `bleu`, which is written as its last word."""
+    def metric(scorer, name, outputs, rows=(), real=Scorer.metric):
+        return float(outputs[-1][-1]) if outputs[-1][-1][0].isdigit() else real(scorer, name, outputs, rows)
+
+    monkeypatch.setattr(Scorer, "metric", metric)
+
     def run(name, bleu=20.0, train="a" * 16, parts=None, code="c0de", **flags):
         folder = shutil.copytree(FIXTURES / "format2-gcn", tmp_path / name, ignore=shutil.ignore_patterns("*.pt"))
         info = json.loads((folder / "run.json").read_text())
         info |= dict(format=3, parts=parts or {}, settings=vars(resolve(**dict(data="train.tsv") | flags)))
         info |= {"code": code} if code else {}
         info["fingerprints"]["train"] = train
-        scores = json.loads((folder / "scores.json").read_text())
-        scores["model"] |= dict.fromkeys(tables.TITLES, bleu)
         (folder / "run.json").write_text(json.dumps(info))
-        (folder / "scores.json").write_text(json.dumps(scores))
+        (folder / "test.out").write_text(f"{(folder / 'test.out').read_text().rstrip()} {bleu}\n")
         return name
     return run
 
@@ -78,7 +84,7 @@ def test_latex_fits_a4_at_11_points(make, cli, tmp_path):
     runs = [make(f"{name}-{seed}", 100.0 - 30 * k - 9 * seed, seed=seed, **flags)
             for k, (name, flags) in enumerate(models.items()) for seed in range(3)]
     cli("compare", *runs, "--out", "usual.tex")
-    cli("compare", *runs, "--metrics", *tables.TITLES, "--out", "all.tex")
+    cli("compare", *runs, "--metrics", *metrics.METRICS, "--out", "all.tex")
     cli("evaluate", FIXTURES / "format1-redecode", "--leak-reference", "--out", "one.tex")
     (tmp_path / "paper.tex").write_text(r"\documentclass[11pt,a4paper]{article}\begin{document}\input{usual}" "\n\n"
                                         r"\input{all}" "\n\n" r"\input{one}\end{document}")
@@ -127,7 +133,7 @@ def test_two_versions_of_a_models_code_are_two_rows(make, cli, parts):
 def test_a_run_of_the_first_format_is_listed_with_what_its_file_leaves_out(make, cli):
     printed = cli("compare", FIXTURES / "format1-gcn", make("new", seed=1)).out
     assert seeds(printed) == {"format1-gcn": 1, "new": 1}
-    assert re.search("format1-gcn: gcn .*--gcn-dropout whole_words=False", printed)
+    assert re.search("format1-gcn: gcn .*whole_words=False .*--gcn-dropout", printed)
 
 
 def test_a_row_goes_by_what_sets_it_apart_or_else_by_its_folder_or_a_number(make, cli):
@@ -137,13 +143,13 @@ def test_a_row_goes_by_what_sets_it_apart_or_else_by_its_folder_or_a_number(make
     runs += [make(f"{size}/run", glove=f"glove.{size}.300d.txt", **shared) for size in ("6B", "840B")]
     printed = cli("compare", *runs).out
     assert list(seeds(printed)) == ["gcn", "gcn --layers 2", "gcn (3)", "gcn (4)", "w0.1", "w0.2"]
-    assert "All runs: --embedding 16 --batch-size 32 --data train.tsv." in printed
+    assert "All runs: --batch-size 32 --embedding 16 --data train.tsv." in printed
     assert "w0.2: gcn [model: MyModel(weight=0.2)]." in printed and "gcn (3): gcn --glove glove.6B.300d.txt." in printed
 
 
 def test_what_cant_be_compared_is_refused(make, cli, tmp_path):
     with pytest.raises(ValueError, match="bleu, meteor"):
-        reports.compare([FIXTURES / "format2-gcn"], keys="bleu")
+        paraphrase.compare([FIXTURES / "format2-gcn"], metrics="bleu")
     assert "one sample" in cli("compare", make("a"), make("b"), status=2).err
     assert "different test sets" in cli("compare", "a", FIXTURES / "format3-redecode", status=2).err
     (tmp_path / "b/test.out").write_text("one line\n")

@@ -1,4 +1,4 @@
-"""For `compare`: which runs are seeds of one experiment, what to call each such row, and which pairs all share."""
+"""Which runs are seeds of one experiment, what to call each such row, and which pairs all share."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from metrics import Tokens
+from paraphrase_kit.corpus.pairs import Pair
 from paraphrase_kit.declared import GIVEN, SETTINGS, Settings, flag_name
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.run import runfolder, source_code
@@ -24,7 +25,12 @@ class FinishedRun(NamedTuple):
     info: dict[str, Any]
     scores: dict[str, Any]
     outputs: list[Tokens]
-    rows: Sequence[int] = ()  # which of its test pairs those are for
+    rows: Sequence[int] = ()      # which of its test pairs those are for
+    cut_off: Sequence[bool] = ()  # at its greatest length
+
+    def pairs(self) -> list[Pair]:
+        saved = runfolder.read_held_out(self.folder, "test")
+        return [saved[row] for row in self.rows]
 
 
 def read_runs(folders: Sequence[Path]) -> list[FinishedRun]:
@@ -62,7 +68,8 @@ def on_the_same_tokens(runs: list[FinishedRun]) -> tuple[Scorer, list[FinishedRu
     kept = []
     for run, place in zip(runs, places, strict=True):
         rows = [place[pair] for pair in shared]
-        kept.append(run._replace(outputs=[view(run.outputs[row]) for row in rows], rows=rows))
+        cut_off = [len(run.outputs[row]) >= run.settings.max_length for row in rows]
+        kept.append(run._replace(outputs=[view(run.outputs[row]) for row in rows], rows=rows, cut_off=cut_off))
     return scorer, kept, title
 
 
