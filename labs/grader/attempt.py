@@ -1,9 +1,14 @@
-"""One try at one task, in a process of its own: whatever an answer does there, the next task starts clean."""
+"""One try at one task, in a process of its own: whatever an answer does there, the next task starts clean.
+
+The student's file runs from top to bottom, without any statement that fails or stalls. Scratch work can't replace a
+name that had its value at the definition above it, so `sum = 0` or `bleu = bleu(hyps, refs)` costs no points.
+"""
 
 import contextlib
 import multiprocessing
 import os
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -12,22 +17,24 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
-from labs.grader import answer_key, course
+from labs.grader import answer_key, course, loading
 from labs.grader.checking import Answer, Check, WrongAnswer, hint_of
-from labs.grader.loading import Modules, describe, load
+from labs.grader.loading import Modules, describe
 
 if sys.platform == "linux":
     import resource
 
 MEMORY = 2 * 2**30  # bytes that a student's file may take, so that a list that grows for ever can't fill the machine
 LEAST_WAIT = 120    # seconds of wall time. The limits are in CPU time, and this one only ends an answer that sleeps
+SCRATCH_TIME = 3    # seconds of CPU time for a statement that is no definition, such as one that trains a model
+PUT_BACK = "Put back the earlier values of"
 # A fork has torch loaded already. macOS can't fork safely but from a server, and Windows not at all.
 PROCESSES: Any = multiprocessing.get_context({"linux": "fork", "win32": "spawn"}.get(sys.platform, "forkserver"))
 PROCESSES.set_forkserver_preload([__name__])
 
 
 class Verdict(NamedTuple):
-    kind: Literal["right", "wrong", "unwritten", "slow", "unloadable", "unstarted"]
+    kind: Literal["right", "wrong", "unwritten", "slow", "stalled", "unloadable", "unstarted"]
     fault: str = ""
     hint: str = ""
 
@@ -42,10 +49,14 @@ class Attempt(NamedTuple):
     seed: int
     right_helpers: bool  # the solutions stand in for the lab's other tasks
     modules: Modules
+    stalls: dict[int, str]  # why each of the file's statements is left out, by number. All tries at a file share them
+    puts_back: bool = True  # or else names are replaced as in plain Python
 
 
-def set_apart() -> None:
-    """Keep a student's code from the report, from the machine's memory, and from importing the solutions."""
+def set_apart(folder: str) -> None:
+    """Keep a student's code from the report, the screen, the working folder, the machine's memory and the solutions."""
+    os.chdir(folder)
+    os.environ["MPLBACKEND"] = "agg"  # or a plot would wait for someone to close its window
     silence = os.open(os.devnull, os.O_WRONLY)
     os.dup2(silence, 1)
     os.dup2(silence, 2)
@@ -76,6 +87,7 @@ def judge(attempt: Attempt, checks: list[Check], answer: Answer | None, right_re
 def stage_verdicts(attempt: Attempt, answers: dict[str, Any], right_replies: list[Any]) -> Iterator[Verdict]:
     torch.set_grad_enabled(True)  # whatever the file set as it loaded
     torch.set_default_dtype(torch.float32)
+    torch.set_default_device(None)
     answer = answers.get(attempt.name)
     if attempt.right_helpers:
         solutions = answer_key.solutions(attempt.lab)
@@ -105,16 +117,50 @@ def cpu_limit(seconds: float, pipe: Any) -> Iterator[None]:
         watcher.join()
 
 
-def work(attempt: Attempt, timeout: float, pipe: Any) -> None:
-    """The student's process. It reports that it has started, the notes from loading, and each stage's verdict."""
+def put_back(kept: dict[str, Any], names: dict[str, Any]) -> set[str]:
+    """Give the names their kept values, and return those that had another."""
+    replaced = {name for name in kept if names.get(name) is not kept[name]}
+    names.update(kept)
+    return replaced - {"__doc__"}
+
+
+def load(attempt: Attempt, timeout: float, pipe: Any) -> tuple[dict[str, Any], list[str]]:
+    """The file's globals, and notes on what was left out or undone."""
+    statements, notes = loading.read(attempt.path)
+    module = loading.new_module(attempt.path, attempt.modules, notes)
+    names = vars(module)
+    kept = dict(names) if attempt.puts_back else {}
+    replaced = set()
+    for number, statement in enumerate(statements):
+        if number in attempt.stalls:
+            where = loading.place(attempt.path, statement.cell, statement.node.lineno)
+            notes.append(f"Left out {where}. {attempt.stalls[number]}")
+            continue
+        is_definition = statement.is_definition()
+        if is_definition:
+            replaced |= put_back(kept, names)
+        pipe.send(number)
+        with cpu_limit(timeout if is_definition else min(timeout, SCRATCH_TIME), pipe):
+            if fault := loading.execute(statement, module, attempt.path):
+                notes.append(fault)
+        if is_definition and attempt.puts_back:
+            kept = dict(names)
+    replaced |= put_back(kept, names)
+    if replaced:
+        notes.append(f"{PUT_BACK} {', '.join(sorted(replaced))}.")
+    return names, notes
+
+
+def work(attempt: Attempt, timeout: float, folder: str, pipe: Any) -> None:
+    """The student's process. It reports that it has started, each statement's number, the notes, and the verdicts."""
     torch.set_num_threads(1)
     right_replies = answer_key.right_replies(attempt.lab, attempt.name, attempt.seed)
-    set_apart()
+    attempt = attempt._replace(path=attempt.path.absolute())
+    set_apart(folder)
     pipe.send(RIGHT)
 
     try:
-        with cpu_limit(timeout, pipe):
-            answers, notes = load(attempt.path, course.tasks(attempt.lab), attempt.modules)
+        answers, notes = load(attempt, timeout, pipe)
     except BaseException as error:
         pipe.send(Verdict("wrong", describe(error, attempt.path)))
         return
@@ -143,9 +189,14 @@ def follow(attempt: Attempt, pipe: Any, timeout: float) -> tuple[Verdict, list[s
         pipe.recv()  # the grader's own start has no limit: on Windows it loads torch, which a busy machine does slowly
     except (EOFError, OSError):
         return Verdict("unstarted"), []
-    notes = receive(pipe, timeout)
+    running = None
+    while isinstance(notes := receive(pipe, timeout), int):
+        running = notes
     if isinstance(notes, Verdict):
-        return Verdict("unloadable", notes.fault), []
+        if running is None:
+            return Verdict("unloadable", notes.fault), []
+        attempt.stalls[running] = notes.fault
+        return Verdict("stalled"), []
 
     small = receive(pipe, timeout)
     if small.kind == "slow":
@@ -164,8 +215,8 @@ def follow(attempt: Attempt, pipe: Any, timeout: float) -> tuple[Verdict, list[s
 def run(attempt: Attempt, timeout: float) -> tuple[Verdict, list[str]]:
     """The verdict, and the notes on how the file loaded."""
     ours, theirs = PROCESSES.Pipe(duplex=False)
-    process = PROCESSES.Process(target=work, args=(attempt, timeout, theirs), daemon=True)
-    with ours:
+    with ours, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        process = PROCESSES.Process(target=work, args=(attempt, timeout, folder, theirs), daemon=True)
         try:
             with theirs:
                 process.start()

@@ -212,7 +212,7 @@ def modules_of(hand_in: Upload, modules: list[Upload], everyones: frozenset[str]
         for name, before in module_names(module).items():
             is_theirs = not before or exports.without_lab(before) == student.rpartition("/")[2]
             if is_theirs and uploader(module) == uploader(hand_in):
-                by_name[name] = module.path
+                by_name[name] = module.path.absolute()
     return Modules(by_name, frozenset(os.path.realpath(module.path) for module in own), everyones)
 
 

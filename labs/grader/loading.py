@@ -1,31 +1,27 @@
-"""Load the definitions in a student's file or notebook, and say where an error in it came from.
-
-Only the tasks' definitions run, and the statements that make what they use. So a line that tries something out, trains
-a model or waits for input costs no points.
-"""
+"""Read a student's file or notebook, run its statements, and say where an error in it came from."""
 
 import __future__
 
 import ast
+import builtins
 import copy
 import json
 import os
 import re
-import symtable
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import decode_source, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from paraphrase_kit.messages import is_out_of_memory
+
 # A line for Jupyter or the shell: `! pip list`, `%time f()`, `files = !ls`, `pip install torch` or `torch.cat?`
 MAGIC = re.compile(r"([ \t]*)((\w+\s*=\s*)?[%!?]|(pip|conda|cd|ls) |[\w.]+\?)")
-CHANGING = {"append", "extend", "insert", "update", "setrecursionlimit"}  # calls that set something up for later code
 NOT_THEIRS = "lies among several students' files, and its name doesn't say that it is this student's"
-Definition = ast.FunctionDef | ast.ClassDef
 Import = ast.Import | ast.ImportFrom
 
 
@@ -33,9 +29,10 @@ class Statement(NamedTuple):
     """One at the top level of a file or a cell."""
     node: ast.stmt
     cell: str
-    makes: set[str]    # the global names that it gives a value
-    changes: set[str]  # those whose value it may alter, as in `table[0] = 1` or `table.append(1)`
-    uses: set[str]
+
+    def is_definition(self) -> bool:
+        """A def, a class or an import, even inside a `try`."""
+        return any(isinstance(part, ast.FunctionDef | ast.ClassDef | Import) for part in ast.walk(self.node))
 
 
 class Modules(NamedTuple):
@@ -55,7 +52,9 @@ class HelperLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         path = Path(self.path)
         statements, _ = read(path)
-        self.notes += [f"In {path.name}: {note}" for note in execute(statements, module, path)]
+        for statement in statements:
+            if fault := execute(statement, module, path):
+                self.notes.append(f"In {path.name}: {fault}")
 
 
 class OwnModulesOnly(NamedTuple):
@@ -116,36 +115,6 @@ def parse(code: str, cell: str) -> tuple[ast.Module, list[int]]:
             left_out.append(number)
 
 
-def globals_used(scope: symtable.SymbolTable) -> set[str]:
-    names = {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_referenced() and symbol.is_global()}
-    return names.union(*map(globals_used, scope.get_children()))
-
-
-def names_changed(node: ast.AST) -> set[str]:
-    if isinstance(node, Definition):
-        return set()
-    changed = set().union(*map(names_changed, ast.iter_child_nodes(node)))
-    target: ast.AST
-    match node:
-        case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
-            target = node
-        case ast.Call(ast.Attribute() as method) if method.attr in CHANGING:
-            target = method
-        case _:
-            return changed
-    while isinstance(target, ast.Attribute | ast.Subscript):
-        target = target.value
-    return changed | {target.id} if isinstance(target, ast.Name) else changed
-
-
-def statement_of(node: ast.stmt, cell: str) -> Statement:
-    scope = symtable.symtable(ast.unparse(node), cell, "exec")
-    makes = {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_assigned() or symbol.is_imported()}
-    if any(isinstance(part, ast.alias) and part.name == "*" for part in ast.walk(node)):
-        makes.add("*")
-    return Statement(node, cell, makes, names_changed(node), globals_used(scope))
-
-
 def one_import_each(node: ast.stmt) -> list[ast.stmt]:
     """`import pandas, math` as two statements, so that one can run without the other."""
     if not isinstance(node, Import):
@@ -177,7 +146,7 @@ def top_level(module: ast.Module) -> list[ast.stmt]:
     for node in ast.walk(module):
         if isinstance(node, ast.FunctionDef):
             UnusedImportRemover(node).visit(node)
-    return [part for node in module.body if not is_for_the_command_line(node) for part in one_import_each(node)]
+    return [part for node in module.body for part in one_import_each(node)]
 
 
 def read(path: Path) -> tuple[list[Statement], list[str]]:
@@ -187,71 +156,36 @@ def read(path: Path) -> tuple[list[Statement], list[str]]:
     for cell, code in cells(path).items():
         try:
             module, left_out = parse(code, cell)
-            statements += [statement_of(node, cell) for node in top_level(module)]
         except SyntaxError as error:
             if not is_notebook(path):
                 raise
             notes.append(f"Left out a cell with a syntax error, at {place(path, cell, error.lineno)}: {error.msg}.")
             continue
+        statements += [Statement(node, cell) for node in top_level(module)]
         notes += [f"Left out {place(path, cell, line)}, which is for Jupyter or the shell." for line in left_out]
     return statements, notes
 
 
-def is_for_the_command_line(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
-
-
-def needed(statements: list[Statement], tasks: Iterable[str]) -> list[Statement]:
-    """The tasks' definitions, whatever those use, and so on."""
-    defined = {statement.node.name for statement in statements if isinstance(statement.node, Definition)}
-    names = {*tasks, "sys", "*"}  # a file may add a folder to sys.path, and `import *` may make any name
-    while True:
-        chosen = []
-        for statement in statements:
-            # A trial such as `bleu = bleu(hyps, refs)` mustn't take the place of the definition.
-            makes = statement.makes if isinstance(statement.node, Definition | Import) else statement.makes - defined
-            if names & (makes | statement.changes):
-                chosen.append(statement)
-        used = set().union(*(statement.uses for statement in chosen))
-        if used <= names:
-            return chosen
-        names |= used
-
-
-def needs_no_note(node: ast.stmt) -> bool:
-    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return is_docstring or isinstance(node, Definition | Import | ast.Pass)
-
-
-def execute(statements: list[Statement], module: ModuleType, path: Path) -> list[str]:
-    """Run them in the module, and return a note on each that fails."""
-    notes = []
-    for node, cell, *_ in statements:
-        try:
-            code = compile(ast.Module([node], []), cell, "exec", __future__.annotations.compiler_flag)
-            exec(code, vars(module))
-        except (Exception, SystemExit) as error:
-            notes.append(f"Went on after an error. {describe(error, path)}")
-    return notes
-
-
-def load(path: Path, tasks: Iterable[str], modules: Modules) -> tuple[dict[str, Any], list[str]]:
-    """The file's globals, and notes on what was left out or failed. It may import its student's other files."""
-    statements, notes = read(path)
+def new_module(path: Path, modules: Modules, notes: list[str]) -> ModuleType:
+    """For the file to run in. It may import its student's other files, whose errors are added to the notes."""
     sys.path.insert(0, str(path.parent.resolve()))
     sys.meta_path.insert(sys.meta_path.index(PathFinder), OwnModulesOnly(modules, notes))
     module = sys.modules["hand_in"] = ModuleType("hand_in")
     module.__file__ = str(path)
+    vars(module).update({name: value for name, value in vars(builtins).items() if not name.startswith("_")})
+    return module
 
-    chosen = needed(statements, tasks)
-    notes += execute(chosen, module, path)
 
-    scratch = [place(path, each.cell, each.node.lineno) for each in statements
-               if each not in chosen and not needs_no_note(each.node)]
-    if scratch:
-        more = f" and {len(scratch) - 3} more" if len(scratch) > 3 else ""
-        notes.append(f"Didn't run what no task needs: {'; '.join(scratch[:3])}{more}.")
-    return vars(module), notes
+def execute(statement: Statement, module: ModuleType, path: Path) -> str:
+    """Run it in the module, and return a note if it fails."""
+    try:
+        code = compile(ast.Module([statement.node], []), statement.cell, "exec", __future__.annotations.compiler_flag)
+        exec(code, vars(module))
+    except (Exception, SystemExit) as error:
+        if is_out_of_memory(error):  # what it has filled would leave no room for the tasks
+            raise
+        return f"Went on after an error. {describe(error, path)}"
+    return ""
 
 
 def describe(error: BaseException, path: Path) -> str:

@@ -4,26 +4,35 @@ from collections.abc import Iterator
 from typing import Any
 
 from labs.grader import answer_key, course
-from labs.grader.attempt import RIGHT, Attempt, Verdict, run
+from labs.grader.attempt import PUT_BACK, RIGHT, Attempt, Verdict, run
 from labs.grader.hand_ins import HandIn
 
 Report = dict[str, Any]  # as --json prints it
 UNMARKED = "It wasn't marked, because the grader's own process didn't start. Free some memory, and grade it again."
 
 
-def run_twice_if_unstarted(attempt: Attempt, timeout: float) -> tuple[Verdict, list[str]]:
+def run_to_a_verdict(attempt: Attempt, timeout: float) -> tuple[Verdict, list[str]]:
+    """A process that didn't start gets one more chance. After a statement stalls, the file runs without it."""
     verdict, notes = run(attempt, timeout)
-    return run(attempt, timeout) if verdict.kind == "unstarted" else (verdict, notes)
+    if verdict.kind == "unstarted":
+        verdict, notes = run(attempt, timeout)
+    while verdict.kind == "stalled":
+        verdict, notes = run(attempt, timeout)
+    return verdict, notes
 
 
-def mark_task(hand_in: HandIn, name: str, seed: int, timeout: float) -> tuple[Verdict, list[str]]:
-    """A task is right if it works with the solutions' helpers, or else with the student's own."""
-    attempt = Attempt(hand_in.path, hand_in.lab, name, seed, answer_key.has_solutions(), hand_in.modules)
-    verdict, notes = run_twice_if_unstarted(attempt, timeout)
+def mark_task(attempt: Attempt, timeout: float) -> tuple[Verdict, list[str]]:
+    """A task is right if it works with the solutions' helpers or the student's own, with names put back or not."""
+    verdict, notes = run_to_a_verdict(attempt, timeout)
+    others = []
     if attempt.right_helpers and verdict.kind == "wrong":  # the student's helpers may take one more argument, say
-        with_own, _ = run_twice_if_unstarted(attempt._replace(right_helpers=False), timeout)
-        if with_own.kind in ("right", "unstarted"):
-            return with_own, notes
+        others.append(attempt._replace(right_helpers=False))
+    if verdict != RIGHT and any(note.startswith(PUT_BACK) for note in notes):  # it may have been no scratch work
+        others += [each._replace(puts_back=False) for each in [attempt, *others]]
+    for other in others:
+        other_verdict, _ = run_to_a_verdict(other, timeout)
+        if other_verdict.kind in ("right", "unstarted"):
+            return other_verdict, notes
     return verdict, notes
 
 
@@ -42,8 +51,10 @@ def mark(hand_in: HandIn, seed: int, timeout: float) -> Report:
     names = course.tasks(hand_in.lab)
     verdicts = {}
     error = ""
+    stalls: dict[int, str] = {}
     for name in names:
-        verdicts[name], notes = mark_task(hand_in, name, seed, timeout)
+        attempt = Attempt(hand_in.path, hand_in.lab, name, seed, answer_key.has_solutions(), hand_in.modules, stalls)
+        verdicts[name], notes = mark_task(attempt, timeout)
         if verdicts[name].kind == "unloadable":
             error = f"The file doesn't load. {verdicts[name].fault}"
             verdicts = dict.fromkeys(names, Verdict("unloadable", "The file doesn't load."))

@@ -8,7 +8,10 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -36,6 +39,7 @@ def rouge_l(hyp, ref):
     return lcs_length(hyp, ref, scale=200) / max(len(hyp) + len(ref), 1)
 """
 NO_MODULES = loading.Modules({}, frozenset(), frozenset())
+NO_PIPE = SimpleNamespace(send=lambda message: None)
 RIGHT_REPLIES = cache(answer_key.right_replies)
 
 
@@ -56,7 +60,7 @@ def mark(tmp_path, monkeypatch):
     def run(task, timeout):
         right_replies = RIGHT_REPLIES(task.lab, task.name, task.seed)
         with torch.enable_grad():  # and so it is afterwards, whatever the file does
-            answers, notes = loading.load(task.path, course.tasks(task.lab), task.modules)
+            answers, notes = attempt.load(task, timeout, NO_PIPE)
             verdicts = attempt.stage_verdicts(task, answers, right_replies)
             return next((verdict for verdict in verdicts if verdict != attempt.RIGHT), attempt.RIGHT), notes
 
@@ -66,6 +70,7 @@ def mark(tmp_path, monkeypatch):
         return marking.mark(hand_in, seed=0, timeout=30)
 
     monkeypatch.setattr(marking, "run", run)
+    monkeypatch.setattr(attempt, "cpu_limit", lambda seconds, pipe: nullcontext())
     monkeypatch.setattr(course, "TRIALS", 1)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
@@ -84,20 +89,20 @@ def test_a_slip_loses_exactly_its_own_task_and_gets_its_own_hint(mark, slip):
 
 
 @pytest.mark.parametrize("lab", course.LABS)
-def test_a_starter_loads_without_a_note(lab):
-    statements, notes = loading.read(ROOT / f"labs/lab{lab}.py")
-    chosen = loading.needed(statements, course.tasks(lab))
-    assert notes == [] and all(each in chosen or loading.needs_no_note(each.node) for each in statements)
+def test_a_starter_loads_without_a_note(mark, lab):
+    starter = attempt.Attempt(ROOT / f"labs/lab{lab}.py", lab, "", 0, True, NO_MODULES, {})
+    names, notes = attempt.load(starter, 30, NO_PIPE)
+    assert notes == [] and names.keys() >= course.tasks(lab).keys()
 
 
 @pytest.mark.parametrize("cell, note", [
     ("! pip list", "Left out line 1, cell 3, which is for Jupyter or the shell."),
     ("%%bash\necho it's here", "Left out a cell with a syntax error, at line 2, cell 3"),
     ("if True:\n    files = !ls\nmath.exp?", "Left out line 2, cell 3, which"),
-    ("name = input()\nprint(name)", "Didn't run what no task needs: line 1, cell 3; line 2, cell 3."),
-    ("tokens = input()\nwhile True: n = 1", "Didn't run"),  # the tasks have local variables of these names
-    ("bleu = bleu([], [])", "Didn't run"),
-    ("from google.colab import drive\ndrive.mount('/content')", "Didn't run what no task needs: line 2, cell 3."),
+    ("name = input()\nprint(name)", "Went on after an error. Line 2, cell 3: NameError"),
+    ("bleu = bleu([], [])", "Put back the earlier values of bleu."),
+    ("sum = 0\nfor max in [1, 2]: sum += max\ndel ngrams", "Put back the earlier values of max, ngrams, sum."),
+    ("from google.colab import drive\nraise SystemExit", "Went on after an error. Line 2, cell 3: SystemExit"),
     ("from absent import *", "Went on after an error. Line 1, cell 3: ModuleNotFoundError"),
     ("to do: ask about (this", "syntax error"),
 ])
@@ -107,7 +112,34 @@ def test_a_cell_that_defines_nothing_costs_no_points_and_gets_a_note(mark, cell,
     assert note in " ".join(feedback.full_text(report | {"file": ""}).split())
 
 
-def test_whatever_a_definition_uses_is_run_and_the_last_definition_counts(mark):
+def with_orders(above, below=""):
+    """Lab 3's solution, with a bleu that needs a variable."""
+    code = solution(3).replace("for n in 1, 2, 3, 4:", "for n in sorted(ORDERS):")
+    return code.replace("# Warm-ups", above) + below
+
+
+FILLED = "ORDERS = set()\nfor n in range(4):\n    ORDERS.add(n + 1)\n"
+SET_UP_LAST = "def set_up():\n    global ORDERS\n    ORDERS = 1, 2, 3, 4\nset_up()"
+
+
+@pytest.mark.parametrize("lab, code", [
+    (3, with_orders(FILLED, "sum = 0\nORDERS = [1]")),
+    (3, with_orders("", "ORDERS = ()\nfor n in 1, 2, 3, 4:\n    ORDERS += (n,)\nsum = 0")),
+    (3, with_orders("ORDERS = None", SET_UP_LAST)),
+    (3, solution(3).replace("# Tasks", "sum = min = 0\nprecision = precision(['a'], ['a'], 1)")),
+    (3, solution(3).replace("def ngrams", "def unused") + "len = 3\n" + re.findall("def ngrams.*\n.*", solution(3))[0]),
+    (4, solution(4) + "P, R = 0.5, 0.25\nF = 2 * P * R / (P + R)\ntorch.set_default_device('meta')"),
+], ids=["filled by a loop", "built last", "replaced on purpose", "scratch between tasks", "a helper last", "F"])
+def test_what_sets_a_variable_up_is_run_and_scratch_work_replaces_no_name(mark, lab, code):
+    assert failures(mark({f"lab{lab}.py": code})) == {}
+
+
+def test_a_slip_costs_only_its_own_task_in_a_file_that_replaces_a_variable_on_purpose(mark):
+    code = with_orders("ORDERS = None", SET_UP_LAST).replace("allowed |= ", "allowed += ")
+    assert list(failures(mark({"lab3.py": code}))) == ["clipped_matches"]
+
+
+def test_the_last_definition_counts(mark):
     setting_up = "%%time\nSCALE = {}\nfor n in [1, 2]:\n    SCALE[n] = (301\n        % 201)\nclass Holder: pass"
     later = "Holder.right = precision\ndef precision(hyp, ref, n): return Holder.right(hyp, ref, n) * SCALE[n] / 100"
     report = mark({"lab3.ipynb": notebook(solution(3), setting_up, later, "def bleu(hyps, refs):\n    return 1 / 0")})
@@ -131,8 +163,7 @@ HELPER = "from labs.lab3 import Tokens\n" + re.search(r"def lcs_length.*?\n\n\n"
 ], ids=["own helper", "no gradients on loading", "a module beside it", "a module that Canvas renamed",
         "an unused import", "an unused name", "an unused import in a function"])
 def test_a_right_answer_in_an_unusual_file_gets_full_marks(mark, files):
-    report = mark(files)
-    assert failures(report) == {} and report["notes"] == []
+    assert failures(mark(files)) == {}
 
 
 # Nobody is marked on another student's file
@@ -144,7 +175,7 @@ WRONG_HELPER = "def lcs_length(a, b): return -1"
 def lcs_length_of(file):
     """The verdict on one file in a class's folder, from a process of its own."""
     (hand_in,), _ = hand_ins.find([str(file)])
-    return attempt.run(attempt.Attempt(file, 3, "lcs_length", 0, True, hand_in.modules), 30)
+    return attempt.run(attempt.Attempt(file, 3, "lcs_length", 0, True, hand_in.modules, {}), 30)
 
 
 @pytest.mark.parametrize("first, second", [
@@ -183,7 +214,7 @@ def test_a_classmates_file_doesnt_hide_one_of_pythons_modules(tmp_path):
 
 def tried(folder, code, name, timeout=30):
     write(folder, {"lab3.py": code})
-    return attempt.run(attempt.Attempt(folder / "lab3.py", 3, name, 0, True, NO_MODULES), timeout)
+    return attempt.run(attempt.Attempt(folder / "lab3.py", 3, name, 0, True, NO_MODULES, {}), timeout)
 
 
 @pytest.mark.parametrize("code, name, fault", [
@@ -195,6 +226,18 @@ def tried(folder, code, name, timeout=30):
 def test_an_answer_that_doesnt_return_is_told_why(tmp_path, code, name, fault):
     verdict, _ = tried(tmp_path, solution(3) + code, name, timeout=0.5)
     assert fault in verdict.fault
+
+
+def test_scratch_work_that_stalls_or_crashes_is_left_out_and_no_file_is_replaced(tmp_path, monkeypatch):
+    scratch = "while True: pass\nos._exit(0)\nraise MemoryError\nopen('lab3.py', 'w')"
+    write(tmp_path, {"lab3.py": with_orders(f"{scratch}\n{FILLED}")})
+    monkeypatch.chdir(tmp_path)
+    bleu = attempt.Attempt(Path("lab3.py"), 3, "bleu", 0, True, NO_MODULES, {})
+    verdict, notes = marking.mark_task(bleu, timeout=0.3)
+    assert verdict == attempt.RIGHT and scratch in Path("lab3.py").read_text("utf-8")
+    assert notes[:2] == ["Left out line 19. It didn't finish in 0.3 seconds of CPU time.",
+                         "Left out line 20. It ended the Python process."]
+    assert attempt.run(bleu._replace(name="precision"), 0.3) == (attempt.RIGHT, notes)  # it doesn't stall again
 
 
 def test_time_spent_waiting_as_on_a_busy_machine_doesnt_count(tmp_path):
@@ -209,7 +252,7 @@ def test_an_answer_that_sleeps_is_ended_by_the_wall_clock(monkeypatch):
 
 
 def test_a_process_that_dies_as_it_starts_is_no_fault_of_the_students(tmp_path):
-    no_such_task = attempt.Attempt(tmp_path / "lab3.py", 3, "absent", 0, True, NO_MODULES)  # it fails before it loads
+    no_such_task = attempt.Attempt(tmp_path / "lab3.py", 3, "absent", 0, True, NO_MODULES, {})  # fails before it loads
     assert attempt.run(no_such_task, 30) == (attempt.Verdict("unstarted"), [])
 
 
