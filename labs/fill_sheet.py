@@ -2,7 +2,8 @@
 
     python labs/fill_sheet.py marks.csv gradebook.csv upload.csv
 
-A student's mark for a lab is its total plus the points that you gave for its question. No other cell changes.
+A student's mark for a lab is its total plus the points that you gave for its question. Canvas's file has no other
+assignment's column, since Canvas would offer to undo any mark entered there since the export.
 """
 
 import argparse
@@ -21,6 +22,10 @@ from labs.grader.feedback import print_in_utf8, printable
 from labs.grader.sheets import Assignment, CsvFile, PlatformSheet, Seat
 
 QUESTION = 3  # points for a lab's open question
+# The columns in which Canvas or Moodle has what Gradescope knows a student by: the school's id, or an address.
+SCHOOL_IDS = ["sis user id", "sis login id", "integration id", "id number", "email address", "username"]
+CANVAS_STUDENT = ["student", "lastname", "firstname", "id", "sis user id", "sis login id", "integration id",
+                  "root account", "section"]
 
 
 class Mark(NamedTuple):
@@ -60,15 +65,35 @@ def points_in(table: CsvFile, row: list[str], column: str, most: int) -> Decimal
     return points
 
 
+def same_name(first: str, second: str) -> bool:
+    """As "Doe, Jan" is to "Jan Doe" and to "doejan"."""
+    return sorted(sheets.letters(first)) == sorted(sheets.letters(second))
+
+
+def as_keys(cells: list[str]) -> set[str]:
+    """Ids and addresses in one spelling. A spreadsheet may have saved 00123 as 123, or as 123.0."""
+    return {cell.lower().removesuffix(".0").lstrip("0") for cell in cells} - {""}
+
+
 def find_seats(table: CsvFile, row: list[str], path: str, sheet: PlatformSheet) -> list[Seat]:
-    """The hand-in's path says from which platform it is, and has the student's id in this very assignment."""
+    """A path from Canvas or Moodle has the student's id in this very assignment. Without one, the student's row is the
+    one that agrees with the table in most ways."""
     ids = table.cell(row, "id").split()
-    if not path:  # you typed the total in, as for a zip that you marked yourself
-        name = sheets.letters(table.cell(row, "student"))
-        return [seat for seat in sheet.seats if seat.id in ids and sheets.letters(seat.name) == name]
-    if not ids and sheet.platform == "Canvas":  # the grader found that the path only looks like Canvas's
-        return []
-    return sheets.seats_of(sheet, exports.possible_students(path))
+    email = table.cell(row, "email")
+    students = exports.possible_students(path)
+    if students and not email:
+        only_looks_like_canvas = not ids and sheet.platform == "Canvas"
+        return [] if only_looks_like_canvas else sheets.seats_of(sheet, students)
+
+    is_from_gradescope = path or email  # or else you typed the total in, as for a zip that you marked yourself
+    keys = as_keys([*ids, email] if is_from_gradescope else [])
+    agreements = []
+    for seat in sheet.seats:
+        shared = keys & as_keys([sheet.file.cell(seat.row, name) for name in SCHOOL_IDS])
+        has_id_and_name = seat.id in ids and same_name(seat.name, table.cell(row, "student"))
+        agreements.append(len(shared) + has_id_and_name)
+    most = max(agreements, default=0)
+    return [sheet.seats[agreements.index(most)]] if most and agreements.count(most) == 1 else []
 
 
 def marks_for(lab: int, table: CsvFile, sheet: PlatformSheet) -> list[Mark]:
@@ -135,32 +160,42 @@ def fill_lab(marks: list[Mark], column: int, sheet: PlatformSheet) -> tuple[int,
             filled += 1
             if before and number(before) != mark.points:
                 notes.append(f"{who} had {before}, and now has {seat.row[column]}.")
-            if not seat.group and sheets.letters(seat.name) != sheets.letters(mark.student):
+            if not seat.group and not same_name(seat.name, mark.student):
                 notes.append(f"{who} gets the mark of {mark.student}, whose file has this id.")
     if waiting := sum(mark.awaits_question for mark in marks):
         notes.append(f"Written parts that have no points in the table yet, and so count 0: {waiting}.")
     return filled, notes
 
 
-def fill(table: CsvFile, sheet: PlatformSheet) -> list[str]:
-    """Write the marks into the sheet, and return the lines for the teacher."""
+def upload(sheet: PlatformSheet, filled_columns: list[int]) -> list[list[str]]:
+    """The rows to upload. Moodle's worksheet is of one assignment, and so stays whole."""
+    rows = [sheet.file.header, *sheet.file.rows]
+    if sheet.platform == "Moodle":
+        return rows
+    student_columns = [column for column, name in enumerate(sheet.file.headings()) if name in CANVAS_STUDENT]
+    return [[row[column] for column in student_columns + filled_columns] for row in rows]
+
+
+def fill(table: CsvFile, sheet: PlatformSheet) -> tuple[list[list[str]], list[str]]:
+    """Write the marks into the sheet. Returns the rows to upload, and the lines for the teacher."""
     lines = []
-    any_filled = False
+    filled_columns = []
     assignments = assignments_by_lab(table, sheet)
     for lab, assignment in assignments.items():
         marks = marks_for(lab, table, sheet)
         check_maximum(lab, assignment, marks, sheet)
         filled, notes = fill_lab(marks, assignment.column, sheet)
-        any_filled = any_filled or filled > 0
+        if filled:
+            filled_columns.append(assignment.column)
         lines += [f"Lab {lab}: filled in {filled} of {len(sheet.seats)} rows.", *(f"  {note}" for note in notes)]
 
     if sheet.platform == "Canvas":
         for lab in sorted(set(labs_in(table)) - set(assignments)):
             lines.append(f"Lab {lab} has no column. Put 'Lab {lab}' in front of its assignment's title in the sheet.")
-    if not any_filled:
+    if not filled_columns:
         causes = [line for line in lines if "has no column" in line]
         causes.append(f"The marks must come from {sheet.platform}'s export of the same assignment, with the files "
-                      "under the names that it gave them.")
+                      "under the names that it gave them, or from Gradescope's, with ids or emails that the sheet has.")
         if sheet.platform == "Canvas":
             causes.append("Canvas takes no upload for an assignment while its grading is anonymous.")
         raise ValueError(f"no mark in {table.path} has a cell in {sheet.file.path}. {' '.join(causes)}")
@@ -168,7 +203,7 @@ def fill(table: CsvFile, sheet: PlatformSheet) -> list[str]:
     for row in table.rows:
         if not any(table.cell(row, f"lab{lab} {name}") for lab in labs_in(table) for name in ("total", "question")):
             lines.append(f"{table.cell(row, 'student')} is in the table, but has no mark for any lab.")
-    return lines
+    return upload(sheet, filled_columns), lines
 
 
 def main() -> None:
@@ -183,8 +218,10 @@ def main() -> None:
             raise ValueError(f"{options.out} exists already, and nothing is overwritten. Give a new name.")
         table = read_table(options.marks)
         sheet = sheets.read_sheet(options.sheet)
-        lines = fill(table, sheet)
-        options.out.write_text(sheet.file.text(), "utf-8", newline="")  # Canvas may misread a byte-order mark
+        rows, lines = fill(table, sheet)
+        # Canvas may misread a byte-order mark. No cell gets an apostrophe, since it would be imported.
+        with options.out.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows(rows)
     except (ValueError, OSError, csv.Error) as error:
         parser.error(printable(str(error)))
     for line in [*lines, f"Upload {options.out} to {sheet.platform}."]:

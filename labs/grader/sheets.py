@@ -31,12 +31,6 @@ class CsvFile(NamedTuple):
         """Empty if there is no such column."""
         return row[self.headings().index(name)].strip() if name in self.headings() else ""
 
-    def text(self) -> str:
-        """With commas, which both platforms read by default. No cell gets an apostrophe, since it would be imported."""
-        out = io.StringIO()
-        csv.writer(out).writerows([self.header, *self.rows])
-        return out.getvalue()
-
 
 class Assignment(NamedTuple):
     lab: int | None  # None if nothing in the sheet says

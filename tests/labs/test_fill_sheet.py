@@ -20,6 +20,14 @@ Student,ID,SIS User ID,SIS Login ID,Section,Lab 1: Attention (41),Lab 10 (42),la
 "Müller, Zoë",1002,00124,zoe,A,{},,,
 "=""=Roe, Al""",1003,00125,al,A,3.00,EX,,30.00
 '''
+UPLOAD = '''\
+Student,ID,SIS User ID,SIS Login ID,Section,Lab 1: Attention (41),lab5 (43)
+,,,,,Manual Posting,
+    Points Possible,,,,,10.00,9.00
+"Doe, Jan",1001,00123,jdoe,A,{},{}
+"Müller, Zoë",1002,00124,zoe,A,{},
+"=""=Roe, Al""",1003,00125,al,A,3.00,
+'''
 MOODLE_FILES = {"Jan Doe_71_assignsubmission_file/lab1.py": "7", "Jan Doe_72_assignsubmission_file/lab1.py": "2",
                 "Li Na_73_assignsubmission_file/lab1.zip": "", "Li Na_93_assignsubmission_file/lab2.py": "5"}
 MOODLE = '''\
@@ -35,6 +43,12 @@ EMPTY_MOODLE = MOODLE.format("", "")
 
 def rows_of(text):
     return list(csv.reader(io.StringIO(text, newline="")))
+
+
+def uploaded(lab, jan, zoë):
+    """The upload to Canvas that has one lab."""
+    rows = rows_of(UPLOAD.format(jan, jan, zoë))
+    return [[*row[:5], row[{1: 5, 5: 6}[lab]]] for row in rows]
 
 
 def saved(rows, delimiter=","):
@@ -62,10 +76,10 @@ def fill(tmp_path, monkeypatch):
     return fill
 
 
-def test_canvass_gradebook_gets_each_labs_total_and_question_and_no_other_cell_changes(fill, capsys):
+def test_canvass_gradebook_gets_each_labs_total_and_question_and_no_other_assignments_column(fill, capsys):
     graded(CANVAS_FILES)
     give_points("doejan", "lab1 question", "2.5")
-    assert fill(EMPTY_CANVAS) == rows_of(CANVAS.format("9.5", "6", "0"))
+    assert fill(EMPTY_CANVAS) == rows_of(UPLOAD.format("9.5", "6", "0"))
     assert capsys.readouterr().out.splitlines()[:3] == [
         "Lab 1: filled in 2 of 3 rows.", "  goneal has a mark, but no row in the sheet.",
         '  ="=Roe, Al" (1003) is in the sheet, but has no mark.']
@@ -76,12 +90,12 @@ def test_files_that_a_spreadsheet_saved_again_give_the_same_upload(fill, delimit
     graded(CANVAS_FILES)
     give_points("doejan", "lab1 question", "2,5", delimiter, encoding)
     sheet = saved([["Spring term"], *rows_of(EMPTY_CANVAS), [""] * 9], delimiter)
-    assert fill(sheet, encoding=encoding) == rows_of(CANVAS.format("9.5", "6", "0"))
+    assert fill(sheet, encoding=encoding) == rows_of(UPLOAD.format("9.5", "6", "0"))
 
 
 def test_an_excused_student_stays_excused_and_a_changed_mark_is_named(fill, capsys):
     graded(CANVAS_FILES)
-    assert fill(CANVAS.format("5.00", "6.00", "EX")) == rows_of(CANVAS.format("7", "6", "EX"))
+    assert fill(CANVAS.format("5.00", "6.00", "EX")) == rows_of(UPLOAD.format("7", "6", "EX"))
     out = capsys.readouterr().out
     assert "Doe, Jan (1001) had 5.00, and now has 7." in out and "had 6.00" not in out
     assert "keeps the 'EX'" in out and "no points in the table yet, and so count 0: 1." in out
@@ -90,7 +104,7 @@ def test_an_excused_student_stays_excused_and_a_changed_mark_is_named(fill, caps
 def test_a_canvas_groups_mark_goes_to_the_member_whose_id_it_has_and_a_lone_written_part_counts(fill, capsys):
     graded({"team_7_1001_50001_lab1.py": "5", "müllerzoë_1002_50004_lab1.txt": ""})
     give_points("müllerzoë", "lab1 question", "3")
-    assert fill(EMPTY_CANVAS) == rows_of(CANVAS.format("5", "", "3"))
+    assert fill(EMPTY_CANVAS) == uploaded(1, "5", "3")
     assert "Doe, Jan (1001) gets the mark of team_7" in capsys.readouterr().out
 
 
@@ -98,19 +112,63 @@ def test_a_canvas_groups_mark_goes_to_the_member_whose_id_it_has_and_a_lone_writ
                                   "1002/lab1.py"])
 def test_a_number_that_may_not_be_a_students_id_in_canvas_gives_them_no_mark(fill, file):
     graded({"a/doejan_1001_50003_lab5.py": "6", f"b/{file}": "5"})
-    assert fill(EMPTY_CANVAS) == rows_of(CANVAS.format("", "6", ""))
+    assert fill(EMPTY_CANVAS) == uploaded(5, "6", "")
 
 
 def test_a_total_that_the_teacher_typed_in_for_a_zip_is_uploaded(fill):
     graded({"doejan_1001_50001_lab1.py": "7", "müllerzoë_1002_50004_lab1.zip": ""})
     give_points("müllerzoë", "lab1 total", "5")
-    assert fill(EMPTY_CANVAS) == rows_of(CANVAS.format("7", "", "5"))
+    assert fill(EMPTY_CANVAS) == uploaded(1, "7", "5")
 
 
 def test_two_rows_with_one_id_fill_no_cell(fill, capsys):
     graded(CANVAS_FILES | {"team_1002_50009_lab1.py": "6"})
-    assert fill(EMPTY_CANVAS) == rows_of(CANVAS.format("7", "6", ""))
+    assert fill(EMPTY_CANVAS) == rows_of(UPLOAD.format("7", "6", ""))
     assert "Müller, Zoë (1002) has several rows in the table" in capsys.readouterr().out
+
+
+def test_canvas_gets_every_column_that_says_who_a_student_is_but_no_notes_and_no_override(fill):
+    graded(CANVAS_FILES)
+    who = "LastName,FirstName,ID,SIS User ID,SIS Login ID,Integration ID,Root Account,Section"
+    sheet = f"{who},Notes,Lab 1 (41),Lab 2 (42),Override Score\nPoints Possible,,,,,,,,,10,10,\n"
+    assert fill(sheet + "Doe,Jan,1001,1,jdoe,x,y,A,Ill in May,,4,90") == rows_of(
+        f"{who},Lab 1 (41)\nPoints Possible,,,,,,,,10\nDoe,Jan,1001,1,jdoe,x,y,A,7")
+
+
+def from_gradescope(*people, file="lab1.py"):
+    """Grades one submission of 6 points, by people who each have a name, an id and an address."""
+    lines = [f"  - :name: {name}\n    :sid: '{sid}'\n    :email: '{email}'\n" for name, sid, email in people]
+    graded({"submission_metadata.yml": "submission_9:\n  :submitters:\n" + "".join(lines), f"submission_9/{file}": "6"})
+
+
+WITH_ADDRESSES = EMPTY_CANVAS.replace("jdoe", "jan@example.edu")
+
+
+@pytest.mark.parametrize("sid, email, file", [
+    ("00123", "jan@home.example", "lab1.py"), ("123", "", "lab1.py"), ("", "Jan@Example.edu", "lab1.py"),
+    ("1001", "jan@home.example", "lab1.py"), ("1002", "jan@example.edu", "roe_1003_5_lab1.py")],
+    ids=["school's id", "without its zeros", "address", "Canvas's id", "a file that looks like Canvas's"])
+def test_a_mark_from_gradescope_finds_its_row_in_canvas(fill, capsys, sid, email, file):
+    from_gradescope(("Jan Doe", sid, email), file=file)
+    assert [row[5] for row in fill(WITH_ADDRESSES)[3:]] == ["6", "", "3.00"]
+    assert "gets the mark of" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("sid, email", [
+    ("1002", "li@example.edu"), ("00124", "jan@example.edu"), ("", "zoe@home.example")],
+    ids=["another's id in Canvas", "two students' rows", "a login like the address"])
+def test_a_mark_from_gradescope_goes_to_no_row_that_may_be_anothers(fill, capsys, sid, email):
+    from_gradescope(("Al Roe", "00125", ""), ("Li Na", sid, email))
+    assert [row[5] for row in fill(WITH_ADDRESSES)[3:]] == ["", "", "6"]
+    assert "Li Na has a mark, but no row in the sheet." in capsys.readouterr().out
+
+
+def test_each_member_of_a_group_in_gradescope_finds_their_row_in_moodle(fill):
+    from_gradescope(("Jan Doe", "73", "jan@example.edu"), ("Li Na", "A5", "li@home.example"))
+    sheet = ("Identifier,Full name,ID number,Email address,Grade,Maximum Grade,Last modified (grade)\n"
+             "Participant 71,Jan Doe,,jan@example.edu,{0},10,-\nParticipant 72,Jan Doe,,doe@example.edu,,10,-\n"
+             "Participant 73,Li Na,a5,li@example.edu,{0},10,-\n")
+    assert fill(sheet.format("")) == rows_of(sheet.format("6"))
 
 
 def test_moodles_worksheet_gets_the_marks_of_its_own_lab_even_for_namesakes(fill, capsys):
