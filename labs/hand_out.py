@@ -27,7 +27,7 @@ CONTENTS = [
     "labs/__init__.py", "labs/grade.py", "labs/grader/**/*.py", "labs/lab[1-7].md", "labs/lab[1-7].py",
     "labs/experiments/*.py", "labs/pictures/*.svg", "labs/project/*.py", "labs/tour.ipynb",
 ]
-FOR_TEACHERS = ROOT / "docs" / "teaching.md"  # it says where the project's own code shows answers
+FOR_TEACHERS = ROOT / "docs" / "teaching.md"  # it says that the project's own code shows answers
 LINK = re.compile(r"\[([^][]+)\]\((?!\w+:|#)([^)#\s]+)[^)\s]*\)")  # in Markdown, to another file
 
 
