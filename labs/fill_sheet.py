@@ -72,7 +72,7 @@ def same_name(first: str, second: str) -> bool:
 
 def as_keys(cells: list[str]) -> set[str]:
     """Ids and addresses in one spelling. A spreadsheet may have saved 00123 as 123, or as 123.0."""
-    return {cell.lower().removesuffix(".0").lstrip("0") for cell in cells} - {""}
+    return {cell.strip().lower().removesuffix(".0").lstrip("0") for cell in cells} - {""}
 
 
 def find_seats(table: CsvFile, row: list[str], path: str, sheet: PlatformSheet) -> list[Seat]:
@@ -87,9 +87,10 @@ def find_seats(table: CsvFile, row: list[str], path: str, sheet: PlatformSheet) 
 
     is_from_gradescope = path or email  # or else you typed the total in, as for a zip that you marked yourself
     keys = as_keys([*ids, email] if is_from_gradescope else [])
+    columns = [column for column, name in enumerate(sheet.file.headings()) if name in SCHOOL_IDS]
     agreements = []
     for seat in sheet.seats:
-        shared = keys & as_keys([sheet.file.cell(seat.row, name) for name in SCHOOL_IDS])
+        shared = keys & as_keys([seat.row[column] for column in columns])
         has_id_and_name = seat.id in ids and same_name(seat.name, table.cell(row, "student"))
         agreements.append(len(shared) + has_id_and_name)
     most = max(agreements, default=0)

@@ -241,8 +241,8 @@ def test_scratch_work_that_stalls_or_crashes_is_left_out_and_no_file_is_replaced
 
 
 def test_time_spent_waiting_as_on_a_busy_machine_doesnt_count(tmp_path):
-    waits = "import time\ndef break_even(right=break_even, **values):\n    time.sleep(0.2)\n    return right(**values)"
-    assert tried(tmp_path, solution(3) + waits, "break_even", timeout=0.5) == (attempt.RIGHT, [])
+    waits = "import time\ndef break_even(right=break_even, **values):\n    time.sleep(0.1)\n    return right(**values)"
+    assert tried(tmp_path, solution(3) + waits, "break_even", timeout=0.3) == (attempt.RIGHT, [])
 
 
 def test_an_answer_that_sleeps_is_ended_by_the_wall_clock(monkeypatch):
