@@ -87,9 +87,3 @@ def learning_curves(curve: Sequence[Mapping[str, Any]], log: Sequence[Mapping[st
     panels = {"Cross-entropy per word": losses("ce") or losses("loss"), "Development scores": scores,
               "KL per sentence, in nats": losses("kl")}
     return chart([panel(title, "epoch", series) for title, series in panels.items() if any(series.values())])
-
-
-def by_length(title: str, rows: Mapping[str, Mapping[str, float | None]]) -> str:
-    """A panel like Figure 2 of paper A, with a line for each row of {bucket: value}."""
-    series = {name: [(i, y) for i, y in enumerate(row.values()) if y is not None] for name, row in rows.items()}
-    return panel(title, "tokens in the source", series, list(next(iter(rows.values()))))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
@@ -63,15 +64,9 @@ def seed(number: int, device: torch.device) -> None:
 @contextmanager
 def as_guest(device: torch.device) -> Iterator[None]:
     """Afterwards the caller's random state and environment are as they were. Their `autocast` isn't for us."""
-    environment = dict(os.environ)
-    try:
-        with (torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad(),
-              torch.autocast(device.type, enabled=False)):
-            yield
-    finally:
-        for name in set(os.environ) - set(environment):  # torch sets some as it first needs them
-            del os.environ[name]
-        os.environ.update(environment)
+    with (torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad(),
+          torch.autocast(device.type, enabled=False), patch.dict(os.environ)):  # torch sets some as it needs them
+        yield
 
 
 @contextmanager

@@ -27,12 +27,13 @@ WORD = re.compile(r"\w+(?:[.']\w+)*")
 
 def keep_scores(run: Path, on: str, scorer: Scorer, outputs: list[Tokens], result: dict[str, Any]) -> None:
     texts = dict(src=scorer.sources, ref=[refs[0] for refs in scorer.refs], out=outputs)
-    for suffix, lines in texts.items():
-        write_text(run / f"{on}.{suffix}", "".join(" ".join(tokens) + "\n" for tokens in lines))
-    curves = {}
-    for name in "model", "copy":
-        curves[name] = {bucket: row[name] for bucket, row in result["by_length"].items()}
-    write_text(run / "length.svg", charts.chart([charts.by_length("BLEU by length", curves)]))
+    for suffix, text in texts.items():
+        write_text(run / f"{on}.{suffix}", "".join(" ".join(tokens) + "\n" for tokens in text))
+    buckets = result["by_length"]
+    lines = {name: [(k, row[name]) for k, row in enumerate(buckets.values()) if row["pairs"]]
+             for name in ("model", "copy")}
+    figure_2 = charts.panel("BLEU by length", "tokens in the source", lines, list(buckets))
+    write_text(run / "length.svg", charts.chart([figure_2]))
     runfolder.write_json(run / "scores.json", result)  # last, since it marks the run as finished
 
 

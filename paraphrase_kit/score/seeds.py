@@ -29,40 +29,29 @@ def seeds_rows(figures: Mapping[str, list[list[float]]], copying: Sequence[float
 
 
 def mean(values: list[float]) -> Estimate:
+    """With its 95% interval, by Student's t."""
     if len(values) == 1:
         return Estimate(values[0])
-    return Estimate(fmean(values), *mean_interval(values), deviation=stdev(values))
+    margin = student_limit(len(values) - 1) * stdev(values) / math.sqrt(len(values))
+    return Estimate(fmean(values), fmean(values) - margin, fmean(values) + margin, deviation=stdev(values))
 
 
-def difference(values: list[float], baseline: list[float]) -> Estimate:
-    gap = fmean(values) - fmean(baseline)
-    if min(len(values), len(baseline)) == 1:
+def difference(a: list[float], b: list[float]) -> Estimate:
+    """mean(a) - mean(b). Its 95% interval has the differences that Welch's test doesn't reject."""
+    gap = fmean(a) - fmean(b)
+    if min(len(a), len(b)) == 1:
         return Estimate(gap)
-    return Estimate(gap, *welch_interval(values, baseline), p=f"{welch(values, baseline):.2g}")
-
-
-def mean_interval(a: Sequence[float]) -> tuple[float, float]:
-    """The 95% interval of the mean of two or more seeds, by Student's t."""
-    margin = student_limit(len(a) - 1) * math.sqrt(variance(a) / len(a))
-    return fmean(a) - margin, fmean(a) + margin
+    error, freedom = welch_error(a, b)
+    margin = student_limit(freedom) * error
+    return Estimate(gap, gap - margin, gap + margin, p=f"{welch(a, b):.2g}")
 
 
 def welch(a: Sequence[float], b: Sequence[float]) -> float:
     """The two-sided p of Welch's t-test: could two sets of seeds, of two or more each, have the same mean?"""
-    gap = abs(fmean(a) - fmean(b))
     error, freedom = welch_error(a, b)
-    if error == 0:
-        return 1.0 if gap == 0 else 0.0
     angles, tails = student_tails(freedom)
-    return float(np.interp(math.atan2(math.sqrt(freedom), gap / error), angles, tails))
-
-
-def welch_interval(a: Sequence[float], b: Sequence[float]) -> tuple[float, float]:
-    """The 95% interval of mean(a) - mean(b): the differences that Welch's test doesn't reject."""
-    error, freedom = welch_error(a, b)
-    margin = student_limit(freedom) * error
-    gap = fmean(a) - fmean(b)
-    return gap - margin, gap + margin
+    gap = abs(fmean(a) - fmean(b))
+    return float(np.interp(math.atan2(error * math.sqrt(freedom), gap), angles, tails)) if gap else 1.0
 
 
 def welch_error(a: Sequence[float], b: Sequence[float]) -> tuple[float, float]:

@@ -1,19 +1,18 @@
-"""Each experiment's tables and figure, from the records of its runs. The papers' own figures stand beside ours."""
+"""Each experiment's tables, from the records of its runs. The papers' own figures stand beside ours."""
 
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import fmean, geometric_mean
+from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 from metrics import METRICS
-from paraphrase_kit import charts
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.score import finished_run, leak
 from paraphrase_kit.score.evaluation import BUCKETS
 from paraphrase_kit.score.seeds import seeds_rows
-from paraphrase_kit.score.tables import COPY, table
+from paraphrase_kit.score.tables import table
 from paraphrase_kit.study.experiments import CONTROLS, EXPERIMENTS, SIZES
 
 Records = Mapping[str, Any]  # by a run's name, such as quora50k-rnn-42
@@ -147,26 +146,3 @@ def tables(name: str, records: Records) -> str:
 
 def report(experiment: str, records: Records) -> str:
     return "\n\n".join(tables(name, records) for name in TABLES if name.startswith(experiment.replace("-", "_")))
-
-
-def figure(experiment: str, records: Records) -> str:
-    """BLEU by source length on the development set, and the lengths themselves: for `gcn`, Figure 2 of paper A."""
-    groups: dict[str, dict[str, list[Any]]] = defaultdict(dict)  # for each corpus and size, each model's scores
-    for name in EXPERIMENTS[experiment]:
-        corpus, _, model = name.partition("-")
-        groups[corpus][model] = values(records, name, "dev by_length")
-
-    panels = []
-    lengths = {}
-    for corpus, models in groups.items():
-        if not any(models.values()):
-            continue
-        buckets = next(runs[0] for runs in models.values() if runs)
-        lines = {}
-        for model, runs in models.items():  # a missing run keeps its place, and so its colour
-            lines[model] = {bucket: fmean(run[bucket]["model"] for run in runs) if runs and row["pairs"] else None
-                            for bucket, row in buckets.items()}
-        lines[COPY] = {bucket: row["copy"] for bucket, row in buckets.items()}
-        panels.append(charts.by_length(f"Development BLEU, {corpus}", lines))
-        lengths[corpus] = {bucket: row["pairs"] for bucket, row in buckets.items()}
-    return charts.chart([*panels, charts.by_length("Development pairs", lengths)])

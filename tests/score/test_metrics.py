@@ -145,12 +145,12 @@ def test_welch_agrees_with_scipy(seed):
     a, b = (rng.normal(21 + rng.random(), rng.choice([0.02, 0.1, 1]), rng.integers(2, 8)).tolist() for _ in range(2))
     theirs = stats.ttest_ind(a, b, equal_var=False)
     assert seeds.welch(a, b) == pytest.approx(theirs.pvalue, rel=1e-6)
-    assert seeds.welch_interval(a, b) == pytest.approx(theirs.confidence_interval(), abs=1e-5)
+    assert seeds.difference(a, b)[1:3] == pytest.approx(theirs.confidence_interval(), abs=1e-5)
 
 
 def test_seeds_that_do_not_vary_leave_no_doubt():
     assert seeds.welch([3, 3], [1, 1]) == 0 and seeds.welch([3, 3], [3, 3]) == 1
-    assert seeds.welch_interval([3, 3], [1, 1]) == (2, 2)
+    assert seeds.difference([3, 3], [1, 1])[1:3] == (2, 2)
 
 
 def test_the_bootstrap_agrees_with_scipy():

@@ -47,7 +47,7 @@ def test_a_record_of_another_recipe_is_refused(cli, tmp_path):
     record = runfolder.read_json(ROOT / "results/quora-quick-42.json")
     record["settings"] |= dict(split="random", hidden=7)
     write_record(tmp_path / "runs/results/quora-quick-42.json", record)
-    assert "other --split, --hidden." in cli("reproduce", "quick", "--dry-run", status=2).err
+    assert "other --split, --hidden," in cli("reproduce", "quick", "--dry-run", status=2).err
 
 
 @pytest.fixture
@@ -68,7 +68,6 @@ def test_reproduce_trains_what_is_missing_and_skips_what_is_finished(reproduce, 
     assert "Training" in first.err and "Training" not in again.err
     assert "not run" in first.out
     assert first.out == again.out == (tmp_path / f"runs/results/{experiment}.md").read_text("utf-8")
-    assert "<circle" in (tmp_path / f"runs/results/{experiment}.svg").read_text("utf-8")
     record, = map(runfolder.read_json, tmp_path.glob("runs/results/*.json"))
     assert record["log"] and record["settings"]["split"] == ("disjoint" if experiment == "quick" else "random")
     if experiment != "quick":  # which has only one epoch
@@ -80,7 +79,7 @@ def test_a_user_with_other_files_is_told_so_and_no_row_mixes_two_corpora(cli):
     result = cli("reproduce", "redecode", *published)
     assert "glove.840B.300d" in result.err and "85% of the release" in result.err and "val2014" in result.err
     assert "16 of 16 runs are finished" in result.err and "not run" not in result.out
-    cli("reproduce", "gcn", *published)
+    cli("reproduce", "gcn", "--data", "duplicates.tsv", *published)
     assert "coco-paper-size-42: about" in cli("reproduce", "paper-size", "--dry-run").err
     assert "can't join it" in cli("reproduce", "syntax", "--seeds", 47, *published, status=2).err
 
@@ -92,10 +91,3 @@ def test_a_record_with_another_subset_gives_no_figure_of_table_2(tmp_path):
         table = findings.tables("syntax_short", findings.read_records(tmp_path))
         assert bool(re.search(r"RNN +\| 1 +\| \d", table)) == has_figures
         record["test"].pop("version", None)
-
-
-def test_a_missing_run_changes_no_colour_in_the_figure():
-    record = runfolder.read_json(ROOT / "results/quora50k-fixed-rnn-42.json")
-    records = dict.fromkeys(["quora50k-rnn-42", "quora50k-gcn-42", "quora100k-rnn-42"], record)
-    legends = re.findall(r'fill="(#\w+)"[^>]*>(rnn|gcn|copy the input)<', findings.figure("gcn", records))
-    assert len(legends) == 5 and len(set(legends)) == 3
