@@ -24,6 +24,11 @@ ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", 
              "cp874", "cp932", "cp949", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257",
              "gb18030", "big5", "euc-jp", "iso8859-2", "koi8-r", "mac-roman"]  # rarer ones make chardet err
 UNDECODED = "\udcff"  # stands for bytes that don't decode. No encoding gives it for bytes that do
+OTHER_FILES = {  # by how they start, what they are
+    rb"version https://git-lfs\S+\s+oid ": "a Git LFS pointer, not the file itself. Fetch that with: git lfs pull",
+    rb"(?s)PK\x03\x04.*(\0xl/|opendocument\.spreadsheet)": "a workbook (.xlsx or .ods). Save it as CSV, in UTF-8.",
+    rb"\xd0\xcf\x11\xe0": "an Excel workbook (.xls), or another old Office file. Save it as CSV, in UTF-8.",
+    rb"(?i)\s*<(!doctype html|html)": "a web page. Download the file itself."}
 
 codecs.register_error("paraphrase.mark", lambda error: (UNDECODED, error.end))
 
@@ -58,6 +63,10 @@ def open_bytes(path: str | Path, member: str = "") -> Iterator[io.BufferedReader
             if member:
                 archive: Any = zipfile.ZipFile(stream)
                 stream = io.BufferedReader(archive.open(member), SAMPLE_BYTES)
+            head = stream.peek()[:10_000]
+            for start, kind in OTHER_FILES.items():
+                if re.match(start, head):
+                    raise UserError(f"{path} is {kind}")
             yield stream
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error}). Fetch it again."
@@ -88,10 +97,8 @@ def encoding_of(sample: bytes, name: str) -> str:
     """ASCII counts as UTF-8, and so do bytes for which chardet names no encoding."""
     encoding = chardet.detect(sample, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS,
                               compat_names=False)["encoding"] or "utf-8"
-    if encoding.startswith("utf"):
-        return encoding
-    if sample.isascii():
-        return "utf-8"
+    if encoding.startswith("utf") or sample.isascii():
+        return encoding if encoding.startswith("utf") else "utf-8"
     # One stray byte makes UTF-8 fit only a legacy encoding, in which all its other letters would come out wrong.
     first: dict[bool, int] = {}  # the first line that is UTF-8, and the first that isn't
     for number, line in enumerate(sample.splitlines(), 1):
@@ -120,8 +127,5 @@ def split_lines(stream: io.BufferedReader, name: str, encoding: str, limit: int 
 
 def line_end(head: str) -> str:
     """A carriage return ends a line only in a file that prefers it to the line feed, as Excel for Mac did."""
-    returns = head.count("\r")
-    feeds = head.count("\n")
-    if returns > 2 * feeds + 1 or (returns and not feeds):
-        return "\r"
-    return "\n"
+    returns, feeds = head.count("\r"), head.count("\n")
+    return "\r" if returns > 2 * feeds + 1 or (returns and not feeds) else "\n"

@@ -2,11 +2,10 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, tee
 
-from paraphrase_kit.corpus.columns import STRING, names_a_pair
+from paraphrase_kit.corpus.columns import STRING, names_a_pair, share
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.reading import read_lines
 from paraphrase_kit.text.cleaning import MAX_SENTENCE
@@ -19,9 +18,9 @@ DELIMITERS = "\t;|,"  # the earlier one wins a tie
 JSON_START = re.compile(rf"""[\[\s]* \{{ \s* ({STRING} \s* : | $)                   # a record, perhaps in a list
   | \s* \[ [\[\s]* (\d+,\s*)* ({STRING} \s* (, | \]\s*[],] | \]?\s*$) | $)  # a list of strings""", re.X)
 MARKDOWN_RULE = re.compile(r" *\|?( *:?-+:? *\|)+ *:?-+:? *\|? *")  # the line under a table's header
-QUOTED_CELL = re.compile(r'(?<![^\t,;|]) ?"[^"\t]*(""[^"\t]*)*"')
-ONE_WORD = re.compile(r"(?<![,;\d])\d{1,3}(,\d{2,3})+\b|[{[<][^][{}<>]{0,80}[]}>]|&#?\w+;")  # 1,000 {a|b} &amp;
-CELL_BREAK = re.compile(r'[\t|]|[,;](?!\s|$|"\s)|[.?!]"?[,;] +["A-Z]')  # in prose, a space follows a comma
+QUOTED_CELL = re.compile(r'(?<![^\t\n,;|])( ?)"[^"\t]*(""[^"\t]*)*"')
+ONE_WORD = re.compile(r"[ $]\d+(,\d+)+|^\d+(,\d+)+ |[({[<][^][(){}<>]{0,80}[])}>]|&#?\w+;")  # 1,000 f(x,y) {a|b} &amp;
+CELL_BREAK = re.compile(r'\t|^\||[,;|](?!\s|$|"\s)|[.?!] ?[,;|] +[^a-z]|"" ?[,;|] +""')  # in prose, a space follows
 BARE_QUOTE = re.compile(r'[^"\t ] *" *[^"\t ]|(^|\t)"[^"\t]+\t[^"]*$')  # one inside a cell, or one that doesn't close
 DOUBLED_QUOTE = re.compile(r'(^|\t)"[^"\t]*""')
 
@@ -33,45 +32,34 @@ def is_json(lines: Sequence[str]) -> bool:
 
 
 def looks_like_table(lines: Sequence[str]) -> bool:
-    """Are these the first lines of JSON, or do most have a break between cells that a sentence wouldn't have?"""
-    rows = [line[:MAX_SENTENCE].strip() for line in lines[:SAMPLE] if line.strip()]
-    breaks = [row for row in rows if "\t" in row or CELL_BREAK.search(ONE_WORD.sub("x", row))]
-    return is_json(rows) or len(breaks) > len(rows) / 2
+    """Are these the first lines of JSON, or does one delimiter break most of them as no sentence is broken?"""
+    texts = [line[:MAX_SENTENCE].strip() for line in lines[:SAMPLE] if line.strip()]
+    return is_json(texts) or any(share_broken(texts, mark) > (1 / 2 if mark == "\t" else 2 / 3) for mark in DELIMITERS)
+
+
+def share_broken(texts: list[str], mark: str) -> float:
+    """The share of the rows that this mark breaks into cells. A header or Markdown's rule outweighs any share."""
+    if any(names_a_pair(text.split(mark)) or MARKDOWN_RULE.fullmatch(text) for text in texts[:MAX_TITLE_ROWS]):
+        return 10
+    rows = QUOTED_CELL.sub(r'\1""', "\n".join(texts)).split("\n")
+    return share(mark in "".join(CELL_BREAK.findall(ONE_WORD.sub("x", row))) for row in rows)
 
 
 def read_rows(path: str) -> tuple[str, Iterator[Row]]:
     """The format's name and a stream of the file's rows."""
-    lines = read_lines(path)
-    head = list(islice(lines, SAMPLE))
-    lines = chain(head, lines)
-    texts = [text for text in head if text.strip()]
-    if texts and texts[0].lower().startswith(("<!doctype", "<html")):
-        raise UserError(f"{path} is a web page, not a corpus. Download the file itself.")
-    if any(MARKDOWN_RULE.fullmatch(text) for text in texts[:MAX_TITLE_ROWS]):
+    ahead, lines = tee(read_lines(path))
+    texts = [text for text in islice(ahead, SAMPLE) if text.strip()]
+    if any(map(MARKDOWN_RULE.fullmatch, texts[:MAX_TITLE_ROWS])):
         return "markdown", markdown_rows(lines)
-    delimiter = find_delimiter(texts, path)
-    if delimiter != "\t":
-        return "csv", split_rows(lines, delimiter, True, path)
-    ahead, lines = tee(lines)
-    return "tsv", split_rows(lines, delimiter, quotes_cells(ahead), path)
-
-
-def find_delimiter(texts: list[str], name: str) -> str:
-    """The one that a header has between the pair's names, or else that comes equally often in the most lines."""
-    unquoted = [QUOTED_CELL.sub("x", text) for text in texts]
-
-    def fitness(delimiter: str) -> tuple[bool, int]:
-        has_header = any(names_a_pair(text.split(delimiter)) for text in texts[:MAX_TITLE_ROWS])
-        counts = Counter(text.count(delimiter) for text in unquoted if delimiter in text)
-        weight = 3 if delimiter == "\t" else 1  # prose has the others, but hardly ever a tab
-        return has_header, weight * max(counts.values(), default=0)
-
-    best = max(DELIMITERS, key=fitness)
-    rivals = [mark for mark in ";|," if all(re.search(rf"[\w.?!][{mark}][^\W\d]", text) for text in unquoted)]
-    if best != "\t" and set(rivals) - {best} and not fitness(best)[0]:
-        raise UserError(f"{name}: more than one of , ; and | is in every row, and could separate its cells. "
+    fitness = {mark: share_broken(texts, mark) + share(mark in text for text in texts) for mark in DELIMITERS}
+    fitness["\t"] *= 3  # prose has the others, but hardly ever a tab
+    delimiter = max(DELIMITERS, key=fitness.__getitem__)
+    if delimiter == "\t":
+        return "tsv", split_rows(lines, delimiter, quotes_cells(chain(texts, ahead)), path)
+    if sum(fitness[mark] == fitness[delimiter] for mark in ";|,") > 1:
+        raise UserError(f"{path}: more than one of , ; and | could separate its cells. "
                         "Add a first line that shows which does, such as source,target or source;target")
-    return best
+    return "csv", split_rows(lines, delimiter, True, path)
 
 
 def quotes_cells(lines: Iterable[str]) -> bool:
@@ -101,6 +89,5 @@ def split_rows(lines: Iterable[str], delimiter: str, quoted: bool, name: str) ->
 
 def markdown_rows(lines: Iterable[str]) -> Iterator[Row]:
     for line, text in enumerate(lines, 1):
-        inner = text.strip().removeprefix("|").removesuffix("|")
-        cells = re.split(r"(?<!\\)\|", inner)
+        cells = re.split(r"(?<!\\)\|", text.strip().removeprefix("|").removesuffix("|"))
         yield line, [cell.strip().replace("\\|", "|") for cell in cells]

@@ -3,10 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
-from paraphrase_kit.corpus.columns import SOURCE, is_named, is_short
+from paraphrase_kit.corpus.columns import SENTENCE_END
 from paraphrase_kit.corpus.delimited import Row
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.reading import read_lines
@@ -39,65 +38,33 @@ def json_rows(values: list[Value], name: str) -> Iterator[Row]:
     """Each record as a row. The keys of all the objects are the header, as line 0."""
     if len(values) == 1:
         values = list(enumerate(json_records(values[0][1], name), 1))
-    objects = (flatten(record) for _, record in values if isinstance(record, dict))
-    keys = list(dict.fromkeys(chain.from_iterable(objects)))
+    keys = list({key: None for _, record in values if isinstance(record, dict) for key, _ in fields(record)})
     if keys:
         yield 0, keys
     for line, record in values:
-        if isinstance(record, dict):
-            fields = flatten(record)
-            yield line, [json_cell(fields.get(key)) for key in keys]
-        elif isinstance(record, list):
-            yield line, [json_cell(member) for member in record]
-        else:
-            yield line, [json_cell(record)]
+        cells = list(map(dict(fields(record)).get, keys)) if isinstance(record, dict) else record
+        yield line, [json_cell(cell) for cell in (cells if isinstance(cells, list) else [cells])]
 
 
 def json_records(document: Any, name: str) -> list[Any]:
-    """The records of a file that is one JSON value, in any of the ways that pandas and people arrange them."""
-    if is_records(document):
-        return document
-    if not isinstance(document, dict) or not document:
-        return [document]
-    keys = list(document)
-    values = list(document.values())
-    if not any(map(is_short, keys)):  # {sentence: its paraphrases}
-        return [[key, value] for key, value in document.items()]
-    tables = [key for key in keys if is_records(document[key])]
-    if len(tables) > 1:
-        raise UserError(f"{name} holds several lists of records: {', '.join(tables[:10])}. Save one in a file alone.")
-    if tables:  # {"version": 1, "data": [record, ...]}
-        records = document[tables[0]]
-        if isinstance(document.get("columns"), list) and all(isinstance(record, list) for record in records):
-            return [dict(zip(map(str, document["columns"]), record, strict=False)) for record in records]
-        return records
-    if all(isinstance(value, list) for value in values):  # {column: [cell, ...]}
-        if not any(" " in str(cell) for cells in values for cell in cells):  # one record, with lists of tokens
-            return [document]
-        if len(set(map(len, values))) > 1:
-            raise UserError(f"{name}: the lists {', '.join(keys[:10])} differ in length, so they aren't columns.")
-        return [dict(zip(keys, cells, strict=True)) for cells in zip(*values, strict=True)]
-    if all(isinstance(value, dict) for value in values):
-        rows = list(dict.fromkeys(chain.from_iterable(values)))
-        if all(map(str.isdigit, rows)) or any(is_named(key, SOURCE) for key in keys):  # {column: {row: cell}}
-            return [{key: document[key].get(row) for key in keys} for row in rows]
-        return values  # {row: record}
+    """The records of a file that is one JSON value: a list of them, which may stand under a key, or a single one."""
+    parts = list(document.values()) if isinstance(document, dict) else [document]
+    lists = [part for part in parts if isinstance(part, list)]
+    has_records = any(isinstance(member, dict | list) for part in lists for member in part)
+    if has_records and len(lists) == 1:
+        return lists[0]
+    is_other = has_records or all(isinstance(part, dict | list) for part in parts)
+    if isinstance(document, dict) and (is_other or any(map(SENTENCE_END.search, document))):
+        raise UserError(f"{name} isn't one list of records. Its keys are: {', '.join(document):.200}. Save a record "
+                        'for each pair, as pandas does with to_json(orient="records").')
     return [document]
 
 
-def is_records(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(member, dict | list) for member in value)
-
-
-def flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """{"Meta": {"label": 1}} as {"meta.label": 1}."""
-    fields = {}
+def fields(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """{"Meta": {"label": 1}} has the field meta.label."""
     for key, value in record.items():
-        if isinstance(value, dict):
-            fields.update(flatten(value, f"{prefix}{key.lower()}."))
-        else:
-            fields[prefix + key.lower()] = value
-    return fields
+        name = prefix + key.lower()
+        yield from fields(value, name + ".") if isinstance(value, dict) else [(name, value)]
 
 
 def json_cell(value: Any) -> str:

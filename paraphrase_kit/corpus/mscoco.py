@@ -4,7 +4,6 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import chain
 from pathlib import Path
 
 from paraphrase_kit.corpus.json_records import Value, json_values
@@ -23,7 +22,7 @@ def unzipped(path: str) -> list[tuple[str, list[Value]]]:
     """The files of captions in MSCOCO's official archive."""
     names = [name for name in zip_members(path) if re.search(r"(^|/)captions_\w+\.json$", name)]
     if not 1 <= len(names) <= 2:
-        raise UserError(f"{path} isn't MSCOCO's archive of captions. Unpack it, or save a workbook as CSV.")
+        raise UserError(f"{path} is a zip, but not MSCOCO's archive of captions. Unpack it.")
     return [(name, json_values(path, name)) for name in names]
 
 
@@ -39,7 +38,7 @@ def coco_pairs(corpus: Corpus, values: list[Value]) -> list[Pair]:
     """Paper B: four of an image's captions, drawn at random, make two pairs."""
     captions = defaultdict(list)
     try:
-        for annotation in chain.from_iterable(document["annotations"] for _, document in values):
+        for annotation in values[0][1]["annotations"]:
             image = str(annotation["image_id"]).removesuffix(".0")
             if caption := corpus.sentence(annotation["caption"] or "", f"image {image}"):
                 captions[image].append(caption)
@@ -54,8 +53,7 @@ def coco_pairs(corpus: Corpus, values: list[Value]) -> list[Pair]:
         random.Random(image).shuffle(texts)
         starts = range(0, min(len(texts) - 1, 4), 2)
         for i in starts:
-            others = texts[:i] + texts[i + 2:]
-            pairs.append(Pair(texts[i], texts[i + 1], image, tuple(others)))
+            pairs.append(Pair(texts[i], texts[i + 1], image, others=tuple(texts[:i] + texts[i + 2:])))
         for _ in texts[2 * len(starts):]:
             corpus.skip("spare caption")
     return pairs

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from data import Sentence
 from paraphrase_kit.messages import UserError, printable
-from paraphrase_kit.text.cleaning import MAX_SENTENCE, clean, is_missing
+from paraphrase_kit.text.cleaning import MAX_SENTENCE, bare, clean, is_missing
 
 
 class Pair(NamedTuple):
@@ -37,10 +37,8 @@ class Corpus:
         target = self.sentence(target, f"line {line}")
         if source and target:
             self.pairs.append(Pair(source, target, tree=tree))
-        elif source or target:
-            self.skip("empty sentence", line)
         else:
-            self.skip("blank row", line)
+            self.skip("empty sentence" if source or target else "blank row", line)
 
     def sentence(self, text: str, where: str) -> str:
         text = clean(text)
@@ -49,12 +47,18 @@ class Corpus:
                             "Split or remove it.")
         return "" if is_missing(text) else text
 
+    def copies(self) -> int:
+        """How many targets equal their source, but for case, spacing and punctuation."""
+        return sum(bare(pair.source) == bare(pair.target) for pair in self.pairs + self.test)
+
     def summary(self) -> str:
         report = [f"{self.name}: {len(self.pairs) + len(self.test):,} pairs ({self.format})"]
         if self.columns:
             report.append(f"  columns: {self.columns}")
         if self.pairs:
             report.append(f"  first pair: {self.pairs[0].source} -> {self.pairs[0].target}")
+        if copies := self.copies():
+            report.append(f"  {copies:,} targets equal their source, and teach a model to copy")
         for reason, count in self.skipped.items():
             entry = f"  skipped {count:,}: {reason}"
             if reason in self.lines:

@@ -7,12 +7,14 @@ from pathlib import Path
 from data import Sentence
 from paraphrase_kit.corpus import conllu, delimited, downloads, json_records, mscoco, toy
 from paraphrase_kit.corpus.alignment import warn_of_slip
-from paraphrase_kit.corpus.columns import SOURCE, TARGET, filled, is_named, is_short
+from paraphrase_kit.corpus.columns import SOURCE, TARGET, filled, is_named
 from paraphrase_kit.corpus.pairs import Corpus, Pair
 from paraphrase_kit.corpus.rows import read_table
 from paraphrase_kit.messages import UserError, progress
 from paraphrase_kit.reading import read_lines, zip_members
 from paraphrase_kit.text.cleaning import MAX_SENTENCE
+
+FROM_PYTHON = ".list.src", ".list.ref"  # the files in which a run keeps the list of pairs that `fit` was given
 
 
 def read(paths: Sequence[str], columns: Sequence[str] = ()) -> Corpus:
@@ -53,7 +55,7 @@ def kind_of(path: str) -> str:
 
 
 def read_files(corpus: Corpus, paths: Sequence[str], columns: Sequence[str]) -> None:
-    kinds = [kind_of(path) for path in paths]
+    kinds = ["text" if path.endswith(FROM_PYTHON) else kind_of(path) for path in paths]
     documents = [json_records.json_values(path) for path in paths] if set(kinds) == {"json"} else []
     if kinds[-1] == "conllu":
         raise UserError(f"{paths[-1]} is CoNLL-U, which holds trees but no paraphrases. Give the trees first, and "
@@ -89,7 +91,7 @@ def read_aligned(corpus: Corpus, first: str, second: str, has_trees: bool) -> No
                         "Aligned files need as many.")
     warn_of_slip(corpus.name, [text for text, _ in sources], targets)
     for line, ((source, tree), target) in enumerate(zip(sources, targets, strict=False), 1):
-        if line == 1 and all(is_short(text) and is_named(text, SOURCE, TARGET) for text in (source, target)):
+        if line == 1 and all(is_named(side, SOURCE, TARGET) and side[-1] not in ".?!" for side in (source, target)):
             corpus.skip("header", line)
         else:
             corpus.add(line, source, target, tree)

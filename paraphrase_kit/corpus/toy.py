@@ -7,11 +7,9 @@ import random
 
 # The words of one entry are synonyms.
 PEOPLE = ["teacher/tutor", "doctor/physician", "child/kid", "student/pupil", "writer/author", "cook/chef",
-          "lawyer/attorney",
-          "farmer", "pilot", "neighbour", "painter", "nurse"]
+          "lawyer/attorney", "farmer", "pilot", "neighbour", "painter", "nurse"]
 THINGS = ["car/automobile", "sofa/couch", "picture/photo", "gift/present", "bike/bicycle", "rug/carpet",
-          "parcel/package",
-          "piano", "lamp", "boat", "clock", "table"]
+          "parcel/package", "piano", "lamp", "boat", "clock", "table"]
 ADJECTIVES = ["big/large", "small/little", "cheap/inexpensive", "odd/strange", "old", "new", "red", "heavy"]
 PLACES = ["in the shop/in the store", "in the garden/in the yard", "on the street/on the road", "at the market",
           "in the morning", "after lunch", "before dinner", "at the station"]

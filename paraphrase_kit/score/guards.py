@@ -17,7 +17,8 @@ MARK = re.compile(r"""
     (?<=\S)@@(?=\ |$) | ▁ | Ġ(?=\S+\ Ġ) | (?<=\w\ )\#\#(?=[a-z])  # of subwords: BPE, SentencePiece, GPT-2 and BERT
   | (?i: <pad> | \[pad] | </?[bes]os> | ^<s> | </s> | ^\[cls] | \[sep](?!\ [a-z]) | <\|\w+\|> | <extra_id_\d+> )
 """, re.X)
-FRAMED = re.compile(r'\d+[,;.:)] .*|"([^"]|["\\]")*"|<\w+ id=.*')  # a row's number, quotes or a tag around the sentence
+FRAMED = re.compile(r'\d+ ?[,;.:)|] .*|"([^"]|["\\]")*"|<\w+ id=.*')  # a row's number, quotes or a tag around the sentence
+UNKNOWN = re.compile(r"(?i)(?<![a-z])unk\b|\u2047")  # <unk> and [UNK], however they were cut, and SentencePiece's sign
 SAME_TOKENS = "Give all files as ordinary text, or all in the same tokens."
 
 
@@ -42,7 +43,7 @@ def read_side_by_side(paths: Sequence[str]) -> dict[str, list[str]]:
     """Each file's lines. They must be as many, but for blank lines at the end."""
     texts = {path: list(read_lines(path, limit=10**9)) for path in dict.fromkeys(paths)}
     for path, lines in texts.items():
-        check_format(path, lines, least=2)
+        check_format(path, lines, is_file=True)
     shortest = min(texts, key=lambda path: len(texts[path]))
     count = len(texts[shortest])
     for path, lines in texts.items():
@@ -55,16 +56,15 @@ def read_side_by_side(paths: Sequence[str]) -> dict[str, list[str]]:
     return texts
 
 
-def check_format(name: str, lines: Sequence[str], least: int) -> None:
-    """A format's syntax would count as words that match. It takes the `least` of lines to tell a table from prose."""
+def check_format(name: str, lines: Sequence[str], is_file: bool) -> None:
+    """A format's syntax would count as words that match. Neither one line nor a list from Python is a table."""
     rows = [line.strip() for line in lines if line.strip()]
+    is_csv = name.lower().endswith(".csv") and rows and (" " not in rows[0] or '\n"' in "\n".join(rows))
     if is_json(rows):
         kind = "JSON or JSON Lines"
-    elif len(rows) < least:
-        return
-    elif looks_like_table(rows) or (name.lower().endswith(".csv") and (" " not in rows[0] or '\n"' in "\n".join(rows))):
+    elif is_file and len(rows) > 1 and (is_csv or looks_like_table(rows)):
         kind = "a table, such as CSV or TSV"
-    elif len(rows) > least and all(map(FRAMED.fullmatch, rows[1:])):
+    elif len(rows) > (2 if is_file else ENOUGH) and all(map(FRAMED.fullmatch, rows[1:])):
         kind = "sentences with a number, quotes or a tag around each"
     else:
         return
@@ -73,7 +73,7 @@ def check_format(name: str, lines: Sequence[str], least: int) -> None:
 
 
 def sentences(name: str, lines: Sequence[str], straight_quotes: bool) -> list[str]:
-    check_format(name, lines, least=ENOUGH)  # a few strings from Python may be wordings of one odd sentence
+    check_format(name, lines, is_file=False)
     for number, line in enumerate(lines, 1):
         if len(line) > MAX_SENTENCE:
             raise UserError(f"line {number} of {name} is over the limit of {MAX_SENTENCE:,} characters. Split it.")
@@ -93,6 +93,10 @@ def sentences(name: str, lines: Sequence[str], straight_quotes: bool) -> list[st
 def check_alike(tokens: Mapping[str, list[Tokens]], ref: Sequence[str]) -> None:
     """Refuse texts that were prepared in different ways: their words wouldn't match, however good the system."""
     texts = {name: [clean(" ".join(line)) for line in lines] for name, lines in tokens.items()}
+    for name in ref:
+        if sum(1 for line in texts[name] if UNKNOWN.search(line)) > len(texts[name]) / 100:
+            raise UserError(f"{name} has <unk> for some words, which an output's <unk> would match. Give the "
+                            "references as they were written, before a vocabulary replaced their rare words.")
     for what, is_done, is_undone, cure, is_also_a_fault in PREPARATIONS:
         shares = {}
         for name, lines in texts.items():

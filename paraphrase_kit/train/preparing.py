@@ -1,6 +1,7 @@
 """A plan's corpus: read, split, parsed, and held to what the run has trained on before."""
 
 import hashlib
+import re
 from array import array
 from collections import Counter
 from collections.abc import Callable
@@ -22,6 +23,8 @@ from paraphrase_kit.run.runfolder import ANY, Seen
 from paraphrase_kit.settings import Settings
 from paraphrase_kit.text.cleaning import bare, digest, wording
 from paraphrase_kit.train.plan import Plan
+
+FRAME = re.compile(r"(?i)^[<[](?:s|[bs]os|start|cls|go)[]>]|[<[](?:/s|eos|end|sep|pad)[]>]$")  # around a sentence
 
 
 class PreparedCorpus(NamedTuple):
@@ -66,6 +69,12 @@ def read_pairs(plan: Plan, inherited: Seen) -> dict[str, list[Pair]]:
         if changed:
             raise UserError(f"{plan.run} was trained on other data: its {' and '.join(changed)} pairs differ. "
                             "Give it the same --data.")
+        return splits
+    for name, pairs in splits.items():  # only a new run is refused
+        frames = [marks for pair in pairs if (marks := FRAME.findall(pair.source) + FRAME.findall(pair.target))]
+        if len(frames) > max(1, len(pairs) / 10):
+            raise UserError(f"the {name} sentences are framed by {' and '.join(dict.fromkeys(frames[0]))}, which would "
+                            "count as words. Take these marks out: the model adds its own.")
     return splits
 
 
