@@ -193,7 +193,7 @@ def find_pair(found: list[Column], where: str) -> tuple[Column, Column]:
         texts = couples[0]
     is_other = any(is_named(column.name, ASIDE, LABEL) for column in texts if column not in sides)
     if len(texts) != 2 or len(sentences) == 1 or is_other:
-        raise UserError(f"{where}: can't tell which of these columns are a pair of sentences: {listing(found)}.\nName "
+        raise UserError(f"{where}: can't tell which of these columns are a pair of sentences: {listing(found)}. Name "
                         f"or number two, as in {flag(*texts[:2]) if len(texts) > 1 else '--columns SOURCE TARGET'}")
     left, right = (column.name for column in texts)
     source_is_right = is_named(right, SOURCE) and not is_named(left, SOURCE)

@@ -51,7 +51,7 @@ def read_rows(path: str) -> tuple[str, Iterator[Row]]:
     texts = [text for text in islice(ahead, SAMPLE) if text.strip()]
     if any(map(MARKDOWN_RULE.fullmatch, texts[:MAX_TITLE_ROWS])):
         return "markdown", markdown_rows(lines)
-    fitness = {mark: share_broken(texts, mark) + share(mark in text for text in texts) for mark in DELIMITERS}
+    fitness = {m: share_broken(texts, m) + share(m in QUOTED_CELL.sub("", text) for text in texts) for m in DELIMITERS}
     fitness["\t"] *= 3  # prose has the others, but hardly ever a tab
     delimiter = max(DELIMITERS, key=fitness.__getitem__)
     if delimiter == "\t":

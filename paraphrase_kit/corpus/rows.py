@@ -8,7 +8,7 @@ from statistics import mode
 
 from paraphrase_kit.corpus import columns, paranmt
 from paraphrase_kit.corpus.alignment import warn_of_slip
-from paraphrase_kit.corpus.columns import Column, Layout, filled, members, names_a_pair, number, plain, share
+from paraphrase_kit.corpus.columns import Column, Layout, filled, members, names_a_pair, plain, share
 from paraphrase_kit.corpus.delimited import MAX_TITLE_ROWS, SAMPLE, Row
 from paraphrase_kit.corpus.pairs import Corpus
 from paraphrase_kit.messages import UserError, progress
@@ -91,7 +91,7 @@ def find_fault(cells: list[str], names: list[str], layout: Layout, where: str) -
     """Why a row is left out, if it is. One that casts doubt on the layout stops the reading."""
     if RULE.fullmatch("".join(cells)):
         return "ruled line"
-    if any(column and column.position >= len(cells) for column in (layout.source, layout.target, layout.label)):
+    if len(cells) <= max(layout.source.position, layout.target.position, layout.label.position if layout.label else 0):
         return "too few columns"
     if filled(cells[len(names):]):
         return "too many columns"

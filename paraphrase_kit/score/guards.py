@@ -18,7 +18,7 @@ MARK = re.compile(r"""
   | (?i: <pad> | \[pad] | </?[bes]os> | ^<s> | </s> | ^\[cls] | \[sep](?!\ [a-z]) | <\|\w+\|> | <extra_id_\d+> )
 """, re.X)
 FRAMED = re.compile(r'\d+ ?[,;.:)|] .*|"([^"]|["\\]")*"|<\w+ id=.*')  # a row's number, quotes or a tag around the sentence
-UNKNOWN = re.compile(r"(?i)(?<![a-z])unk\b|\u2047")  # <unk> and [UNK], however they were cut, and SentencePiece's sign
+UNKNOWN = re.compile(r"(?i)(?<![a-z])unk\b|\u2047")  # <unk> or [UNK], cut or not, and SentencePiece's
 SAME_TOKENS = "Give all files as ordinary text, or all in the same tokens."
 
 

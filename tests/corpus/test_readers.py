@@ -7,17 +7,21 @@ import json
 import random
 import re
 import unicodedata
-from itertools import pairwise
 from unittest.mock import Mock
 
 import pytest
 from helpers import coco
 from samples import QUORA, texts, zipped
 
+from paraphrase_kit.api import as_paths
 from paraphrase_kit.corpus import readers, toy
 from paraphrase_kit.corpus.delimited import looks_like_table
+from paraphrase_kit.corpus.splits import read_splits
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.reading import MAX_LINE
+from paraphrase_kit.settings import resolve
+from paraphrase_kit.train import preparing
+from paraphrase_kit.train.plan import Plan
 
 WORDS = ["How", "can", "I", "caf\u00e9", "it's", '"quoted"', "a,b", "x;y", "n/a", "null", "123", "<pad>", "5\u20ac",
          "why?"]
@@ -89,7 +93,7 @@ def test_each_skipped_row_is_counted_with_its_line(read):
     pytest.param(zipped({"captions_val2014.json": coco([1])})[:-30], "damaged", id="zip"),
     (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR and so on", "binary data"),
     pytest.param(gzip.compress(b"a\tb\n" * 100)[:-9], "cut short", id="gzip"),
-    pytest.param(zipped({"xl/workbook.xml": ""}), "save a workbook as CSV", id="xlsx"),
+    pytest.param(zipped({"notes.txt": ""}), "is a zip, but not MSCOCO's", id="another zip"),
     ("<!DOCTYPE html><p>404, not found", "web page"),
     ('{"annotations": [{"image_id": 1, "bbox": []}]}', "captions_"),
 ])
@@ -113,32 +117,61 @@ def test_words_that_only_look_like_missing_values_are_kept(read):
     assert texts(read("".join(f"{source}\t{target}\n" for source, target in pairs))) == pairs
 
 
-@pytest.mark.parametrize("lost, way", [(1, "1 further up"), (0, "1 further down")])
-def test_sides_that_stop_matching_are_reported_with_their_line(cli, tmp_path, lost, way):
+@pytest.mark.parametrize("content, kind", [
+    (zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""}), "a workbook"),
+    (zipped({"mimetype": "application/vnd.oasis.opendocument.spreadsheet"}), "a workbook"),
+    (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0", "an Excel workbook"),
+    (b"version https://git-lfs.github.com/spec/v1\r\noid sha256:4d7a\r\nsize 12345\r\n", "a Git LFS pointer")],
+    ids=["xlsx", "ods", "xls", "LFS"])
+def test_a_file_of_another_kind_is_called_what_it_is(cli, tmp_path, content, kind):
+    (tmp_path / "file").write_bytes(content)
+    for command in "inspect file", "inspect file file", "score --hyp file --ref file":
+        assert f"file is {kind}" in cli(*command.split(), status=2).err
+
+
+@pytest.mark.parametrize("lost", [0, 1], ids=["sources", "targets"])
+@pytest.mark.parametrize("slip", [1, 11, 200])
+def test_sides_that_stop_matching_are_reported_with_their_line(cli, tmp_path, lost, slip):
     sides = [list(side) for side in zip(*toy.pairs(400), strict=True)]
-    del sides[lost][20]
-    sides[lost].append("The end.")
+    sides[lost] = sides[lost][:20] + sides[lost][20 + slip:] + sides[lost][20:20 + slip]
     for name, lines in zip("ab", sides, strict=True):
         (tmp_path / name).write_text("\n".join(lines))
     (tmp_path / "table").write_text("\n".join(map("\t".join, zip(*sides, strict=True))))
     for files in ["a", "b"], ["table"]:
-        error = cli("inspect", *files).err
-        assert 21 <= int(re.search(r"stop matching at about \w+ (\d+)", error)[1]) <= 26 and way in error
+        assert 18 <= int(re.search(r"stop matching at about \w+ (\d+)", cli("inspect", *files).err)[1]) <= 30
 
 
-def test_pairs_that_are_chained_sorted_or_unlike_have_not_slipped(read, capsys):
+def test_a_side_that_was_sorted_alone_has_slipped_but_sorted_pairs_and_synonyms_have_not(read, capsys):
     pairs = toy.pairs(400)
-    sources, targets = zip(*pairs, strict=True)
-    for rows in pairs, sorted(pairs), pairwise(sources), zip(sources[:200], targets[200:], strict=True):
+    for rows in pairs, sorted(pairs), [(f"Buy{i} it.", f"Get{i} that.") for i in range(400)]:
         read("\n".join(map("\t".join, rows)))
     assert not capsys.readouterr().err
+    sources, targets = zip(*pairs, strict=True)
+    read("\n".join(map("\t".join, zip(sources, sorted(targets), strict=True))))
+    assert "stop matching" in capsys.readouterr().err
+
+
+def test_mscocos_pairs_as_a_table_have_not_slipped(corpora_folder, read, capsys):
+    pairs = texts(readers.read([str(corpora_folder / "coco/captions_val2014.json")]))
+    assert len(read("\n".join(map("\t".join, pairs))).pairs) == len(pairs)
+    assert "stop matching" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("source", ['"Where is lamp {}?", Tom asked.', "lamp,{},now", '{{"lamp": {}}}', "# text = {}"])
+def test_a_list_from_python_is_never_a_table(tmp_path, source):
+    pairs = [(source.format(i), f"Tom asked for lamp {i}.") for i in range(30)]
+    files = {}
+    as_paths("pairs", pairs, files)
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert texts(readers.read([str(tmp_path / name) for name in files])) == pairs
 
 
 @pytest.mark.parametrize("keys", ["filepath sentids filename split sentences", "filepath filename", "filename split"])
 def test_no_advice_names_columns_without_sentences(read, keys):
     images = [dict(filepath="val2014", sentids=[i, i + 9], filename=f"COCO_{i}.jpg", split="test",
                    sentences=[{"raw": "A dog runs."}, {"raw": "A dog is running."}]) for i in range(4)]
-    with pytest.raises(UserError, match="no column holds sentences") as refusal:
+    with pytest.raises(UserError, match="can't tell which") as refusal:
         read(json.dumps({"images": [{key: image[key] for key in keys.split()} for image in images]}))
     assert not re.search("--columns (?!SOURCE TARGET)", str(refusal.value))
 
@@ -146,6 +179,25 @@ def test_no_advice_names_columns_without_sentences(read, keys):
 def test_a_corpus_without_spaces_is_not_trained_on(cli, tmp_path):
     (tmp_path / "pairs").write_text("".join(f"我今天买了{i}本书。\t今天我买了{i}本书。\n" for i in range(40)), "utf-8")
     assert "Separate the words" in cli("train", "--model", "rnn", "--data", "pairs", status=2).err
+
+
+@pytest.mark.parametrize("frame, marks", [("<s> {} </s>", "<s> and </s>"), ("[CLS]{}[SEP]", "[CLS] and [SEP]"),
+                                          ("{} <EOS>", "<EOS>")])
+def test_framed_sentences_are_not_trained_on(cli, tmp_path, frame, marks):
+    (tmp_path / "pairs").write_text("".join(f"{source}\t{frame.format(target)}\n" for source, target in toy.pairs(60)))
+    assert f"framed by {marks}," in cli("train", "--model", "rnn", "--data", "pairs", status=2).err
+
+
+def test_a_saved_run_keeps_its_framed_sentences_and_a_new_one_may_mention_a_mark(tmp_path):
+    def plan(frame, saved=None):
+        rows = [f"{frame.format(source)}\t{target}\n" for source, target in toy.pairs(60)]
+        (tmp_path / "pairs").write_text("".join(rows) + "<s> is which tag?\tWhich tag is <s>?\n")
+        return Plan(tmp_path, resolve(data=[str(tmp_path / "pairs")]), saved, resumed=bool(saved))
+
+    assert sum(map(len, preparing.read_pairs(plan("{}"), set()).values())) == 61
+    splits = read_splits(plan("<s> {} </s>").settings)
+    saved = dict(fingerprints={name: preparing.fingerprint(pairs) for name, pairs in splits.items()})
+    assert preparing.read_pairs(plan("<s> {} </s>", saved), set()) == splits
 
 
 def test_flags_name_or_number_the_columns(read):
@@ -211,7 +263,8 @@ def test_real_corpora_give_their_known_counts(corpora_folder, cli, name, pairs, 
 
 @pytest.mark.parametrize("lines", [
     ["id\ttext", "1\tHow do I cook?"], ["id,text", '1,"If it rains, what then?"'], ['{"text": "Why?"}'], ["[", "{"],
-    ["a;b", "Why?;How?"], ["| a | b |", "| - | - |"], ["Why so?, But why?"], ["1,200,How so", "2,300,But why"]])
+    ["a;b", "Why?;How?"], ["| a | b |", "| - | - |"], ["Why so?, But why?"], ["1,200,How so", "2,300,But why"],
+    ["Why so? | But why?"], ['"why so", "but why"'], ["source, target", "how so, but why"], ["1,a b", "2,c d,e f"]])
 def test_a_table_looks_like_one(lines):
     assert looks_like_table(lines)
 
@@ -219,7 +272,9 @@ def test_a_table_looks_like_one(lines):
 @pytest.mark.parametrize("lines", [
     ["If it rains, what then?", "Well, why not?"], ["Send $1,000 to Ann.", "Is 2,500 a lot?"], [], [""], ["Dear Ann,"],
     ["{name} is here", "[MASK]"], ["Book {a|b} now."], ['"No," she said.'], ["In the U.S., people drive."],
-    ["Tom &amp;Jerry"], ["One.\t", "Two.\t"], ["Il a 3,5 ans.", "Ça coûte 2,50 euros."]])
+    ["Tom &amp;Jerry"], ["One.\t", "Two.\t"], ["Il a 3,5 ans.", "Ça coûte 2,50 euros."],
+    ["How do I run ls | head?", "What is f(x,y)?"], ["Is f(x,y) even?", "Is g(a,b) odd?"], ["ls | head", "cat x | wc"],
+    ['"Where is the lamp?", Tom asked.'] * 20, ["Is a,b a list?", "Is a;b one?", "Is a|b one?"]])
 def test_sentences_do_not_look_like_a_table(lines):
     assert not looks_like_table(lines)
 

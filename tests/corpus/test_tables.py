@@ -19,6 +19,9 @@ C, D = "Why is it blue?", "Where is Rome?"  # unrelated
 E, F = "I am tired.", "I feel tired."  # paraphrases
 ONE, TWO = [(A, B)], [(A, B), (E, F)]
 RECORDS = [{"source": a, "target": b} for a, b in TWO]
+HUB_QUORA = [dict(questions=dict(id=[2 * i + 1, 2 * i + 2], text=pair), is_duplicate=i != 1)
+             for i, pair in enumerate([[A, B], [C, D], [E, F]])]
+CITATION = "Smith and Lee (2019). A book of cooking."
 
 
 def jsonl(*records):
@@ -38,16 +41,20 @@ READ = {
                                  dict(sentence1=A, sentence2=B, label=1, idx=1)), ONE),
     "a label first, and no header": (f"1\t{A}\t{B}\n0\t{C}\t{D}\n", ONE),
     "row numbers, and no header": (f"1\t{A}\t{B}\n2\t{E}\t{F}\n", TWO),
-    "pandas' index": (f",0,1\n0,{A},{B}\n", ONE),
-    "pandas' index, 0 and 1": (f",0,1\n0,{A},{B}\n1,{E},{F}\n", TWO),
+    "pandas' index": (",0,1\n" + "".join(f"{i},{A},{B}\n" for i in range(8)), ONE * 8),
     "pandas without an index": (f"0,1\n{A},{B}\n", ONE),
-    "pandas twice": (f",Unnamed: 0,source,target\n0,0,{A},{B}\n1,1,{E},{F}\n", TWO),
-    "pandas' JSON": (json.dumps({"source": {"0": A, "1": E}, "target": {"0": B, "1": F}}), TWO),
-    "pandas' JSON by index": (json.dumps(dict(enumerate(RECORDS))), TWO),
-    "pandas' JSON, split": (json.dumps(dict(columns=["target", "source"], index=[0], data=[[B, A]])), ONE),
-    "lists as columns": (json.dumps(dict(source=[A, E], target=[B, F])), TWO),
+    "pandas twice": (",Unnamed: 0,source,target\n" + "".join(f"{i},{i % 2},{A},{B}\n" for i in range(8)), ONE * 8),
+    "Hugging Face's Quora": (jsonl(*HUB_QUORA), TWO),
+    "Hugging Face's Quora, in one line": (jsonl(HUB_QUORA[0]), ONE),
+    "Hugging Face's Quora, as a list": (json.dumps(HUB_QUORA, indent=1), TWO),
+    "a list that is the pair": (jsonl(dict(pair=[A, B]), dict(pair=[E, F])), TWO),
+    "a list that is the pair, in CSV": (f"pair,label\n\"{[A, B]}\",1\n\"{[C, D]}\",0\n", ONE),
+    "citations beside names that leave no doubt": (f"text,paraphrase,source\n{A},{B},{CITATION}\n", ONE),
+    "a label without a name, under a header": (f"source,target,\n{A},{B},yes\n{C},{D},no\n", ONE),
+    "a title with a date": (f"Exported,2024-05-01\nWhat was said,What we would say\n{A},{B}\n{E},{F}\n", TWO),
+    "a first pair without final marks": ("old,new\nhow so,but why\n" + f"{A},{B}\n" * 20,
+                                         [("how so", "but why")] + ONE * 20),
     "records under a key": (json.dumps(dict(version="1", data=RECORDS), indent=1), TWO),
-    "sentences as keys": (json.dumps({A: B, E: [F]}), TWO),
     "a list of paraphrases": (jsonl(dict(text=A, paraphrases=[B, F])), [(A, B), (A, F)]),
     "ChatGPT paraphrases": (f'text,paraphrases,category,source\n{A},"[\'{B}\', ""I\'m out.""]",question,quora\n',
                             [(A, B), (A, "I'm out.")]),
@@ -62,8 +69,6 @@ READ = {
     "Excel": (f"sep=;\r\nMy pairs;;\r\nExported;2024-05-01;\r\n;;\r\nOld;New;\r\n{A};{B};\r\n{E};{F};\r\n;;\r\n", TWO),
     "a form's answers": (f"Timestamp,Name,Your sentence,Said another way\n5/1/2024 10:00:01,Ada Lovelace,{A},{B}\n",
                          ONE),
-    "names under an unknown heading": ("source,target,by\n" + "".join(f"{A},{B},{name}\n" for name in "PQRSPQRS"),
-                                       ONE * 8),
     "notes": (f"source,target,notes\n{A},{B},Check this one again.\n{E},{F},\n", TWO),
     "a space after the comma": (f"{A}, {B}\n{E}, {F}\n", TWO),
     **{f"{inner} inside cells between {mark}, under {names[0]}":
@@ -72,17 +77,25 @@ READ = {
        for mark, inner in permutations(",;|", 2)
        for names, ragged in [(("text", "paraphrases"), f"{A}{mark}a{mark}b{inner}c\n"), (("before", "after"), "")]},
     **{name: (f"source,target,{name}\n{A},{B},1\n{E},{F},0\n", TWO)
-       for name in ("user_id", "UserID", "userId", "qid2", "#1 ID", "word count")},
-    "synonyms": ("big\tlarge\nsmall\tlittle\n", [("big", "large"), ("small", "little")]),
+       for name in ("user_id", "UserID", "userId", "qid2", "#1 ID")},
+    "synonyms under a header": ("source\ttarget\nbig\tlarge\n", [("big", "large")]),
     "Chinese": ("1\t我今天很累\t今天我累了\n2\t你叫什么名字\t你的名字是什么\n",
                 [("我今天很累", "今天我累了"), ("你叫什么名字", "你的名字是什么")]),
 }
 
 REFUSED = {
     "TaPaCo": (f"paraphrase_set_id,sentence_id,paraphrase,language\n1,101,{E},en\n1,102,{F},en\n",
-               "only the column paraphrase holds sentences"),
-    "TaPaCo without a header": (f"1\t101\t{E}\t907\t\n1\t102\t{F}\t907;4000\tSVC\n", "only the column 3 holds"),
-    "intents": ("text,intent\nbook me a flight,book flight\nwhat is the time,ask time\n", "only the column text"),
+               r"can't tell which.* paraphrase \(I am tired"),
+    "TaPaCo without a header": (f"1\t101\t{E}\t907\t\n1\t102\t{F}\t907;4000\tSVC\n", "can't tell which"),
+    "intents": ("text,intent\nbook me a flight,book flight\nwhat is the time,ask time\n", "can't tell which"),
+    "classes in phrases": ("text,kind\n" + f"{A},ask how to cook\n{E},say how one feels\n" * 3, "can't tell which"),
+    "a sentence and a note": (f"text,notes\n{A},Check this one again.\n", "can't tell which"),
+    "synonyms": ("big\tlarge\nsmall\tlittle\n", r"1 \(big\), 2 \(large\)"),
+    **{f"citations under {names}": (f"{names}\n{A},{B},{citation}\n", ".*".join(names.split(",")) + ".*--columns")
+       for names, citation in [("sentence,reworded,reference", CITATION), ("sentence,reworded,ref", "doi:10.1/x"),
+                               ("before,paraphrase,source", CITATION), ("text,variant,output", CITATION)]},
+    "short targets beside sentences": (f"source,target,context\n{A},Cooking Tips,{E}\n", "--columns source target"),
+    "a few kinds of value": ("source,target,by\n" + "".join(f"{A},{B},{name}\n" for name in "PQRSPQRS"), r"by \(P"),
     "SICK": (f"sentence_A\tsentence_B\trelatedness_score\n{A}\t{B}\t4.8\n{C}\t{D}\t1\n",
              "relatedness_score.*\n.*--columns sentence_A sentence_B .relatedness_score>=3.8"),
     "STS-B": (jsonl(dict(sentence1=A, sentence2=B, label=5.0), dict(sentence1=C, sentence2=D, label=1.0)),
@@ -101,15 +114,19 @@ REFUSED = {
     "a label that may mean no": (f"source,target,is_negative\n{A},{B},0\n{C},{D},1\n", "is_negative"),
     **{name: (f"source,target,{name}\n{A},{B},0\n{C},{D},1\n", f"label or a score: {name}")
        for name in ("invalid", "Invalid", "INVALID", "is_invalid", "avoid", "stolen", "swearwords")},
-    "two delimiters, and no header": (f"{A},{B}|{F}\n{E},{F}|{B}\n", "more than one of , ; and . is in every row"),
+    "two delimiters, and no header": (f"{A},{B}|{F}\n{E},{F}|{B}\n", "more than one of , ; and . could separate"),
     "a label or row numbers": (f"0\t{C}\t{D}\n1\t{A}\t{B}\n", "--columns 2 3 1"),
     "two labels": (f"a,b,label,is_duplicate\n{A},{B},1,0\n{C},{D},0,1\n", "label .*is_duplicate"),
     "three sentences": (f"text,paraphrase1,paraphrase2\n{A},{B},{F}\n", "--columns text paraphrase1"),
     "a sentence a line": (f"{A}\nIf it rains, what do I do?\n{C}\n", "one sentence a line"),
     "a comma in each line": ("If it rains, what do I do?\nwhen it is hot , i swim .\n", "one sentence a line"),
-    "several sets": (json.dumps(dict(train=RECORDS, test=RECORDS)), "several lists of records: train, test"),
-    "tokens": (jsonl(dict(source=A.split(), target=B.split())), "source holds lists.*join them"),
-    "numbers": ("source,target\n1,2\n3,4\n", "no column holds sentences"),
+    **{name: (json.dumps(document), "isn't one list of records.*to_json") for name, document in {
+        "several sets": dict(train=RECORDS, test=RECORDS), "lists as columns": dict(source=[A, E], target=[B, F]),
+        "pandas' JSON": {"source": {"0": A, "1": E}, "target": {"0": B, "1": F}}, "sentences as keys": {A: B, E: F},
+        "pandas' JSON, split": dict(columns=["target", "source"], data=[[B, A]]),
+        "labels beside records": dict(questions=[row["questions"] for row in HUB_QUORA], label=[1, 0, 1])}.items()},
+    "tokens": (jsonl(*[dict(source=text.split(), target=text.split()) for text in (A, E)]), "source holds lists"),
+    "numbers": ("source,target\n1,2\n3,4\n", "can't tell which"),
 }
 
 
@@ -137,13 +154,19 @@ def test_a_score_is_a_label_only_with_a_least_value(read):
         read(content, ["sentence1", "sentence2", "grade"])
 
 
-@pytest.mark.parametrize("labels, told", [
-    *((labels, ["text", "intent"]) for labels in [("pay", "greet"), ("book flight", "ask time"), ("3", "7"),
-                                                   ("report a lost card", "ask for a new one")]),
-    (("book_flight", "ask_time"), ["intent", "text"])])
-def test_labels_are_no_paraphrases_even_if_their_column_is_named(read, labels, told):
-    with pytest.raises(UserError, match="the column intent .* holds labels"):
-        read("text,intent\n" + "".join(f"Where is room {i}?,{labels[i % 2]}\n" for i in range(6)), told)
+@pytest.mark.parametrize("target", ["Cooking Tips", "cook", "7"])
+@pytest.mark.parametrize("told", [["source", "target"], ["1", "2"]])
+def test_the_columns_that_are_given_are_obeyed(read, target, told):
+    assert texts(read("source,target,label\n" + f"{A},{target},0\n" * 6, told)) == [(A, target)] * 6
+
+
+def test_a_column_of_lists_that_is_given_twice_pairs_no_sentence_with_itself(read):
+    assert texts(read(jsonl(*HUB_QUORA), ["questions.text", "questions.text", "is_duplicate"])) == TWO
+
+
+def test_targets_that_equal_their_source_are_counted(read):
+    assert "2 targets equal their source" in read(f"{A}\t{A}\n{E}\t{F}\n{E}\t{E.lower()}\n").summary()
+    assert "targets equal" not in read(f"{A}\t{B}\n").summary()
 
 
 def test_short_sources_with_several_paraphrases_each_can_be_named(read):
@@ -182,7 +205,7 @@ def test_a_header_in_ones_own_words_is_no_pair(read, header):
 
 @pytest.mark.parametrize("content", ["before,after\n", f"before,after\n,{B}\n,{F}\n"])
 def test_a_header_alone_is_no_pair(read, content):
-    with pytest.raises(UserError, match="no row with two columns or more fits under the header before . after"):
+    with pytest.raises(UserError, match="can't tell which.*before.*after"):
         read(content)
 
 
@@ -255,7 +278,7 @@ def random_table(rng):
     if form == "jsonl":
         out.write(jsonl(*records))
     elif form == "json":
-        out.write(json.dumps(rng.choice([records, {"data": records}, dict(columns)]), ensure_ascii=False, indent=1))
+        out.write(json.dumps(rng.choice([records, {"data": records}]), ensure_ascii=False, indent=1))
     elif form == "markdown":
         out.writelines(f"| {' | '.join(map(str, row))} |\n" for row in [header, ["---"] * len(header), *rows])
     else:

@@ -121,6 +121,7 @@ RECORDS = [{"image_id": i, "caption": text} for i, text in enumerate(SOURCES[:3]
     ("h", [repr([text]) for text in SOURCES[:3]], "JSON"), ("h", [json.dumps([7, text]) for text in "abc"], "JSON"),
     ("h", ["id,caption", "1,A dog runs.", '2,"If so, why?"'], "a table"), ("h", ["| a |", "| - |", "| b |"], "a table"),
     ("h.csv", ["caption", *SOURCES[:2]], "a table"), ("h.csv", [*SOURCES[:2], '"If so, why?"'], "a table"),
+    ("h", ["id | caption", "1 | A dog runs.", "2 | A cat sits."], "a number"),
     ("h", [*map(json.dumps, SOURCES[:3])], "quotes"), ("h", ["1. One.", "2. Two.", "3. Three."], "a number")])
 def test_a_file_of_records_is_refused_by_its_format(cli, write, name, lines, kind):
     write(**{name: lines}, r=TARGETS[:3])
@@ -135,6 +136,7 @@ def test_a_file_of_records_is_refused_by_its_format(cli, write, name, lines, kin
     ['["Hi"] is a list.', '{"a"} is a set.'], ["Well, it costs $1,000, or so.", "None of them came.", "None."],
     ['"No," she said.', '"Why?" he asked, "and how?"', '"Go."'], ["2 dogs run.", "3 cats, 1 dog.", "1,200 people."],
     ["我 今天 很 累 。", "你 叫 什么 名字 ？"], ["我 今 天 很 累"], ["新しい コンピューター を 買い まし た 。"],
+    ["How do I run ls | head?", "What is f(x,y)?"], ['"Where is the lamp?", Tom asked.'] * 20,
     ["วันนี้ ฉัน เหนื่อย มาก"], ["What does 我今天很累 mean in English?"]])
 def test_sentences_with_commas_braces_or_other_scripts_are_scored(cli, write, lines):
     write(h=lines)
@@ -172,6 +174,19 @@ def test_outputs_that_have_lost_a_line_get_a_warning(cli, write):
 def test_colour_codes_are_refused(cli, write):
     write(h=["a \x1b[1mbold\x1b[0m word"], r=["a bold word"])
     assert "line 1 of h has a terminal's colour codes" in cli("score", "--hyp", "h", "--ref", "r", status=2).err
+
+
+@pytest.mark.parametrize("unknown", ["<unk>", "[UNK]", "UNK", "<<unk>>", "\u2047"])
+@pytest.mark.parametrize("flags", [[], ["--tokenize", "none", "--lowercase"]])
+def test_unknown_words_are_refused_in_references_and_scored_in_outputs(cli, write, unknown, flags):
+    write(cut=[f"The {unknown} sold the junk."] * 5, whole=["The cook sold the junk."] * 5)
+    assert "cut has <unk>" in cli("score", "--hyp", "cut", "--ref", "whole", "--ref", "cut", *flags, status=2).err
+    assert 0 < json.loads(cli("score", "--hyp", "cut", "--ref", "whole", "--json", *flags).out)["rouge1"] < 100
+
+
+def test_a_list_from_python_is_never_a_table():
+    lines = [f"Yes,I sold {i} lamps." for i in range(20)]
+    assert paraphrase.measure(lines, lines)["bleu"] == pytest.approx(100)
 
 
 def test_a_systems_unknown_word_is_one_wrong_word(cli, write):
