@@ -17,8 +17,8 @@ MARK = re.compile(r"""
     (?<=\S)@@(?=\ |$) | ▁ | Ġ(?=\S+\ Ġ) | (?<=\w\ )\#\#(?=[a-z])  # of subwords: BPE, SentencePiece, GPT-2 and BERT
   | (?i: <pad> | \[pad] | </?[bes]os> | ^<s> | </s> | ^\[cls] | \[sep](?!\ [a-z]) | <\|\w+\|> | <extra_id_\d+> )
 """, re.X)
-FRAMED = re.compile(r'\d+ ?[,;.:)|] .*|"([^"]|["\\]")*"|<\w+ id=.*')  # a row's number, quotes or a tag around the sentence
-UNKNOWN = re.compile(r"(?i)(?<![a-z])unk\b|\u2047")  # <unk> or [UNK], cut or not, and SentencePiece's
+FRAMED = re.compile(r'\d+ ?[,;.:)|] .*|"([^"]|["\\]")*"|<\w+ id=.*')  # a row's number, quotes or a tag around it
+UNKNOWN = re.compile(r"(?i)(?<![a-z])unk\b|\u2047")  # <unk> or [UNK], cut or not, and SentencePiece's sign
 SAME_TOKENS = "Give all files as ordinary text, or all in the same tokens."
 
 
