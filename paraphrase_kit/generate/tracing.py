@@ -29,7 +29,7 @@ class Trace(NamedTuple):
     heads: Tensor                # (J,) each token's head, and a root's own position. Empty if no tree is read
     labels: list[str]            # the label of the arc from that head
     adjacency: Tensor            # (J, J) 1 at [u, v] if token u is the head of token v
-    gates: list[Tensor]          # for each of our GCN layers (J, 2): each token's arc, downwards and upwards
+    gates: list[Tensor]          # for each of our GCN layers (J, 2): each token's arc, down and up. NaN for a root
     drafts: list[list[str]]      # for each decoder its I tokens
     attention: list[Tensor]      # for each decoder (I, J). A later decoder's columns are the draft before
     probabilities: list[Tensor]  # for each decoder (I, len(words))
@@ -103,10 +103,11 @@ def watching(model: nn.Module) -> Iterator[list[Any]]:
 
 
 def gates_of(layer: SyntacticGCN, h: Tensor, A: Tensor, labels: Tensor) -> Tensor:
-    """Eq. 4: how open the arc into each word is, downwards and upwards. (J, 2)"""
+    """Eq. 4: how open the arc into each word is, downwards and upwards. A root has no arc, and gets NaN. (B, J, 2)"""
     mapped = torch.stack([by_label(layer.down, A.mT @ h, labels), by_label(layer.up, h, labels)], 2)
     mapped[..., :h.shape[-1]] = 1  # the message of a vector of ones is its gate
-    return layer.message(mapped)[..., 0].cpu()
+    has_arc = A.sum(1)[..., None] > 0
+    return layer.message(mapped)[..., 0].where(has_arc, torch.nan).cpu()
 
 
 def explain(bundle: ModelBundle, speller: Speller) -> page.Page:

@@ -41,6 +41,15 @@ def test_a_trace_is_of_the_sentence_that_generate_writes(trained, flags):
     assert (trace.z is None) == (model.settings.paper == "A")
 
 
+def test_a_root_has_no_gates_and_the_page_shows_those_of_the_other_words(trained):
+    model = paraphrase.load(trained("gcn"))
+    tree = Sentence(["Cooks", "sold", "lamps", "Why"], [1, 1, 1, 3], ["nsubj", "ROOT", "dobj", "ROOT"])
+    gates, = model.trace(tree).gates
+    assert gates.isnan().tolist() == [[False, False], [True, True], [False, False], [True, True]]
+    picture, *_ = re.findall("<svg.*?</svg>", model.explain(tree), re.S)
+    assert re.findall(r">(\d\.\d\d|nan)<", picture) == [f"{gate:.2f}" for gate in gates[[0, 2]].flatten()]
+
+
 def test_an_earlier_decoder_took_its_likeliest_words(trained):
     trace = paraphrase.load(trained("vae-iterdec3")).trace(SENTENCE)
     for p, chosen in zip(trace.probabilities[:-1], trace.chosen[:-1], strict=True):
