@@ -8,7 +8,7 @@ from torch import Tensor
 
 from data import Sentence, Vocabulary
 from paraphrase_kit.text.cleaning import CLITIC
-from paraphrase_kit.text.words import ENDS, UNSEEN, UNSPACED, capital, case_of, find_phrases, fold
+from paraphrase_kit.text.words import ENDS, UNSEEN, UNSPACED, capital, case_of, find_phrases, fold, is_punctuation
 
 JOINS_LEFT = re.compile(r"[.,;:!?%)\]}/'…-]+|'s|-[^\W\d]+")  # and French `-il`,
 JOINS_RIGHT = re.compile(r"[(\[{$£€₹#/-]|[^\W\d]{1,6}'")      # and `qu'`
@@ -151,6 +151,8 @@ class Speller:
 
     def is_stranded(self, words: Sequence[str], i: int, origin: int | None) -> bool:
         """Has a piece such as `n't` or `gon` lost the rest of its word? Then it is written in full."""
+        if words[i] == "'s" and i > 0 and not NO_NAME.fullmatch(words[i - 1]) and not is_punctuation(words[i - 1]):
+            return False  # after a name or a noun it may mark the owner
         was_piece = words[i] == "n't" if origin is None else is_piece(self.source.words, origin)
         return was_piece and not is_piece(words, i) and full_form(words[i]) != words[i]
 

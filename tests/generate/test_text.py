@@ -141,6 +141,9 @@ def test_a_model_writes_a_placeholder_whole(trained, name):
     ("Why can't you come?", "why ca you n't come ?", "Why can you not come?"),
     ("You will win.", "you do nt win , what s gon na happen , i d say", "You dont win, whats gonna happen, Id say"),
     ("We are gonna win.", "we are gon really na win .", "We are going really to win."),
+    ("Where's the kettle shop in Cork?", "show me cork 's kettle shop .", "Show me Cork's kettle shop."),
+    ("What\u2019s the price?", "tell me today 's price .", "Tell me today\u2019s price."),
+    ("What's best in Cork?", "in cork , 's it best ? which 's best ?", "In Cork, is it best? Which is best?"),
     ("Is vitamin D sold in CA?", "in ca , is vitamin d sold ?", "In CA, is vitamin D sold?")])
 def test_each_word_is_spelled_and_spaced_as_where_it_came_from(model, line, tokens, expected):
     assert rewritten(model, line, tokens) == expected
