@@ -40,11 +40,11 @@ class Answer(NamedTuple):
     paraphrases: list[Paraphrase]
     refused: str | None = None    # the check that stopped the model's own sentence
     reason: str | None = None     # what that sentence did, in words
-    candidate: str | None = None  # its text, unchecked. None if the input itself was refused
+    candidate: str | None = None  # its text, as without the checks. None if the input itself was refused
 
 
 class Shortlist:
-    """The different paraphrases found so far for one sentence, and why the other candidates were refused."""
+    """The different paraphrases found so far for one sentence, and the candidates that they were chosen from."""
 
     def __init__(self, speller: Speller, options: Options, evidence: Evidence, settings: Settings) -> None:
         self.speller = speller
@@ -54,7 +54,7 @@ class Shortlist:
         self.settings = settings
         self.names = {name for name in speller.names if options.novel and name not in speller.vocabulary.index}
         self.found: dict[str, Paraphrase] = {}  # by their wording
-        self.refused: list[Answer] = []
+        self.offered: dict[str, Decoded] = {}   # by their text
         self.best = -math.inf  # the highest log p of a candidate that keeps the meaning, as the input itself does
         self.fits = not options.faithful or len(self.words) <= settings.max_length
 
@@ -65,58 +65,83 @@ class Shortlist:
     def log_p(self, output: Decoded) -> float:
         return output.score * (len(output.tokens) + 1) ** self.options.length_penalty
 
-    def offer(self, outputs: Sequence[Decoded], is_own: bool = True) -> None:
-        """The candidates of one search. They are the model's own unless we limited its words."""
+    def offer(self, outputs: Sequence[Decoded]) -> None:
+        """The candidates of one search."""
         for output in outputs if self.options.draws else sorted(outputs, key=self.log_p, reverse=True):
             if self.options.draws and not self.wants_more():
                 break  # of draws the first count, not the best
             if self.options.faithful and self.words[-1] not in ENDS:  # a mark might make a question of it
                 output = output._replace(drafts=[list(framed(draft)[1:-1]) or draft for draft in output.drafts])
             drafts = self.speller.drafts(output.drafts, output.attention)
-            check, reason = next((fault for fault in self.reasons(output, drafts[-1]) if fault[1]), (None, None))
-            if not check:
-                self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, output.tokens))
-            elif is_own:
-                self.refused.append(Answer([], check, reason, drafts[-1]))
+            self.offered.setdefault(drafts[-1], output)
+            if not any(reason for _, reason in self.reasons(output, drafts[-1])):
+                tokens = self.speller.without_prefix(output.tokens)
+                self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, tokens))
 
     def reasons(self, output: Decoded, text: str) -> Iterator[tuple[str, str]]:
         """The checks that were asked for, as `checks.reasons` gives them. They are read up to the first fault."""
         log_p = self.log_p(output)
         if self.options.novel and self.gist(output.tokens) == self.gist(self.words):
             self.best = max(self.best, log_p)
-            yield "same", "only repeats the input"
+            yield "same", "only repeats the input, apart from any articles or punctuation"
         yield "keep", checks.change(self.speller.phrases_in(self.speller.text), self.speller.phrases_in(text))
         if self.options.faithful:
             if len(output.tokens) >= self.settings.max_length:
                 yield "length", f"was cut off at {len(output.tokens)} tokens"
-            yield from checks.reasons(self.speller, output.tokens, text, self.evidence)
+            yield from checks.reasons(self.speller, output.tokens, text, self.evidence, self.settings.parser)
             self.best = max(self.best, log_p)
             if self.best - log_p > self.options.doubt:
                 yield "doubt", f"is {self.best - log_p:.1f} nats less likely than the input itself"
 
     def gist(self, words: list[str]) -> str:
         """Case and punctuation make no new sentence. Under the checks, nor does an article or a contraction."""
+        words = self.speller.without_prefix(words)
         if self.options.faithful:
             words = [word for word in in_full(words) if word not in ARTICLES]
         return wording("".join(words))
 
-    def answer(self) -> Answer:
+    def paraphrases(self) -> list[Paraphrase]:
         ranked = sorted(self.found.values(), key=lambda found: (len(self.names.difference(found.tokens)), -found.score))
-        if ranked:
-            return Answer(ranked[:self.options.n])
+        return ranked[:self.options.n]
+
+    def refusal(self, unchecked: "Shortlist", is_split: bool) -> Answer:
+        """What is wrong with the model's own sentence: its answer without the checks, or else its first new one."""
         if self.speller.line.too_long:
             return Answer([], "length", TOO_LONG)
-        if not self.fits:
+        if not self.fits and not is_split:
             return Answer([], "length", f"has more than the {self.settings.max_length} tokens that the model can write")
-        own = min(self.refused, key=lambda fault: fault.refused == "same", default=Answer([]))  # its first new one
+        if not unchecked.offered:
+            return Answer([])
+        new = [text for text, output in unchecked.offered.items() if self.gist(output.tokens) != self.gist(self.words)]
+        text = [*(found.text for found in unchecked.paraphrases()), *new, *unchecked.offered][0]
+        check, reason = next((fault for fault in self.reasons(unchecked.offered[text], text) if fault[1]), (None, None))
+        if not check:  # the searches under the checks missed it
+            self.offer([unchecked.offered[text]])
+            return Answer(self.paraphrases())
         unknown = [word for word in without_punctuation(self.words) if word not in self.speller.vocabulary.index]
         if self.options.faithful and len(unknown) > (len(self.words) / 2 if self.settings.copy else 0):
             lacking = f"The model knows {len(self.speller.vocabulary):,} words, and not these: {', '.join(unknown)}"
-            return own._replace(refused="unknown", reason=f"{own.reason}. {lacking}")
-        return own
+            return Answer([], "unknown", f"{reason}. {lacking}", text)
+        return Answer([], check, reason, text)
 
 
-def choose(bundle: ModelBundle, evidence: Evidence, spellers: list[Speller], options: Options) -> list[Answer]:
+def choose(bundle: ModelBundle, evidence: Evidence, lines: dict[Speller, list[Speller]],
+           options: Options) -> list[Answer]:
+    """An answer for each line. A line comes with its sentences, and most are their own only sentence."""
+    sentences = list(chain(*lines.values()))
+    shortlists = {speller: Shortlist(speller, options, evidence, bundle.settings) for speller in [*lines, *sentences]}
+    fill(bundle, [shortlists[sentence] for sentence in sentences], options)
+    found = {line: joined([shortlists[sentence] for sentence in lines[line]]) for line in lines}
+    unchecked = shortlists
+    if options.faithful:
+        freely = replace(options, faithful=False)
+        unchecked = {line: Shortlist(line, freely, evidence, bundle.settings) for line in lines if not found[line]}
+        fill(bundle, list(unchecked.values()), freely)
+    return [Answer(found[line]) if found[line] else shortlists[line].refusal(unchecked[line], len(parts) > 1)
+            for line, parts in lines.items()]
+
+
+def fill(bundle: ModelBundle, shortlists: list[Shortlist], options: Options) -> None:
     """The model writes freely, and ever more widely until it has enough. Under the checks it soon stops that, and
     searches among the words that stand a chance.
     """
@@ -134,7 +159,6 @@ def choose(bundle: ModelBundle, evidence: Evidence, spellers: list[Speller], opt
         decoded = bundle.decode(repeated, how, options.sample, replace_unk=True, generator=generator)
         return [list(chain(*decoded[i:i + draws])) for i in range(0, len(decoded), draws)]
 
-    shortlists = [Shortlist(speller, options, evidence, bundle.settings) for speller in spellers]
     first = options.n if options.draws else max(how.beam, options.n + bool(options.novel))
     for width in [1, FREE_WIDTH] if options.faithful else [first, 3 * first, 9 * first, 27 * first]:
         waiting = [shortlist for shortlist in shortlists if shortlist.wants_more()]
@@ -142,36 +166,36 @@ def choose(bundle: ModelBundle, evidence: Evidence, spellers: list[Speller], opt
         for shortlist, outputs in zip(waiting, found, strict=True):
             shortlist.offer(outputs)
     for shortlist in shortlists:
-        if options.faithful and shortlist.wants_more() and evidence.possible(framed(shortlist.words)):
+        if options.faithful and shortlist.wants_more() and shortlist.evidence.possible(framed(shortlist.words)):
             source = glued(shortlist.speller.source, bundle.vocabulary.index)
-            limited = bundle.within(how, source, *checks.limits(source.words, evidence))
+            limited = bundle.within(how, source, *checks.limits(source.words, shortlist.evidence))
             outputs, = search([source], limited, max(WIDTH, 4 * options.n))
-            shortlist.offer([unglued(output) for output in outputs], is_own=False)
-    return [shortlist.answer() for shortlist in shortlists]
+            shortlist.offer([unglued(output) for output in outputs])
 
 
 def unglued(output: Decoded) -> Decoded:
     return Decoded([GLUE.join(draft).split(GLUE) if draft else [] for draft in output.drafts], [], output.score)
 
 
-def joined(spellers: list[Speller], answers: list[Answer]) -> Answer:
-    """One answer for a line from those for its sentences: the kth paraphrase has each sentence's kth, or its last.
+def joined(sentences: list[Shortlist]) -> list[Paraphrase]:
+    """A line's paraphrases from those of its sentences: the kth has each sentence's kth, or its last.
 
     A sentence without an answer stays as it is, if another has one.
     """
-    n = max(len(answer.paraphrases) for answer in answers)
-    if n == 0 or len(answers) == 1:
-        return next((answer for answer in answers if answer.refused), answers[0])
+    answers = [sentence.paraphrases() for sentence in sentences]
+    if len(answers) == 1:
+        return answers[0]
+    spellers = [sentence.speller for sentence in sentences]
     found = []
-    for k in range(n):
-        changed = {i: answer.paraphrases[:k + 1][-1] for i, answer in enumerate(answers) if answer.paraphrases}
+    for k in range(max(map(len, answers))):
+        changed = {i: answer[:k + 1][-1] for i, answer in enumerate(answers) if answer}
         tokens = [changed[i].tokens if i in changed else speller.source.words for i, speller in enumerate(spellers)]
         drafts = []
         for texts in zip(*(part.drafts for part in changed.values()), strict=True):  # one decoder's
             written = dict(zip(changed, texts, strict=True))
             drafts.append(" ".join(speller.ended(written.get(i, speller.text)) for i, speller in enumerate(spellers)))
         found.append(Paraphrase(drafts[-1], fmean(part.score for part in changed.values()), drafts, [*chain(*tokens)]))
-    return Answer(found)
+    return found
 
 
 def glued(source: Sentence, known: Container[str]) -> Sentence:

@@ -18,15 +18,17 @@ import math
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import chain, islice, pairwise, permutations, product
+from os.path import commonprefix
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from data import Sentence
-from paraphrase_kit.text.words import ENDS
+from paraphrase_kit.text.cleaning import bare
+from paraphrase_kit.text.words import ENDS, without_punctuation
 from paraphrase_kit.writing import write_text
 
 FILE = "evidence.json"
@@ -61,6 +63,7 @@ class Scope(NamedTuple):
     seen: Collection[str] | None = None  # their words. Any other of `Evidence.wording`, such as `not`, bars the edit
     turns: bool = False                  # most of them became a question, or ceased to be one
     is_doubtful: bool = False            # it is a move that few pairs make, so it must also fit the tree
+    slots: Mapping[str, Sequence[str]] | None = None  # for each place of their `values`, the words that stood there
 
 
 def framed(words: Sequence[str]) -> Phrase:
@@ -78,6 +81,12 @@ def features(sentence: Phrase, common: frozenset[str]) -> Features:
     """Its words and its pairs of neighbours, also with ANY for each rarer word."""
     shape = [named(word, common) for word in sentence]
     return frozenset([*sentence, *map(" ".join, pairwise(sentence)), *map(" ".join, pairwise(shape))])
+
+
+def values(sentence: Phrase, needs: Collection[str]) -> list[tuple[str, Phrase]]:
+    """Each stretch between the words that an edit needs, after its place: the words on its two sides."""
+    fixed = [j for j, word in enumerate(sentence) if word in needs]
+    return [(f"{sentence[a]} {sentence[b]}", sentence[a + 1:b]) for a, b in pairwise(fixed) if a + 1 < b]
 
 
 def turns(source: Sequence[str], output: Sequence[str]) -> bool:
@@ -141,6 +150,15 @@ def weakly(edit: Edit, scope: Scope) -> Scope:
     return scope._replace(is_doubtful=is_move(edit))
 
 
+def narrowed(scope: Scope, sources: list[Phrase]) -> Scope:
+    """The scope of an edit that may rest on the words which these sources had."""
+    slots = defaultdict(list)
+    for source in sources:
+        for place, value in values(source, scope.needs):
+            slots[place] += [word for word in value if word not in slots[place]]
+    return scope._replace(seen=sorted(set(chain(*sources))), slots=dict(slots))
+
+
 def changed_words(pairs: Iterable[Pair]) -> set[str]:
     """The words that stand on only one side of some pair, or of some edit."""
     return {word for one, other in pairs for word in set(one) ^ set(other)}
@@ -154,10 +172,12 @@ def with_synonyms(source: Phrase, output: Phrase, synonyms: Synonyms) -> Phrase:
 
 
 class Evidence:
-    def __init__(self, common: frozenset[str], synonyms: Synonyms, trusted: dict[Edit, Scope]) -> None:
+    def __init__(self, common: frozenset[str], synonyms: Synonyms, trusted: dict[Edit, Scope],
+                 prefix: Sequence[str] = ()) -> None:
         self.common = common
         self.synonyms = synonyms
         self.trusted = trusted
+        self.prefix = list(prefix)
         self.wording = changed_words(trusted)  # other words are mere values, which edits only carry along
 
     def fitting(self, source: Phrase, among: Iterable[Edit]) -> list[Edit]:
@@ -246,19 +266,30 @@ def mine(pairs: dict[Pair, bool], common: frozenset[str]) -> dict[Edit, Scope]:
         turning = [pairs.get(pair) or pairs.get(pair[::-1], False) for pair in listed]
         scope = Scope(sorted(needs[edit][0]), turns=fmean(turning) > 0.5)
         if weight >= CLEAR_WEIGHT and rate >= (HIGH_RATE if changes_form(edit) else CLEAR_RATE):
-            seen = sorted({word for source, _ in listed for word in source})
-            found[edit] = scope if is_filler(edit) else scope._replace(seen=seen)
+            found[edit] = scope if is_filler(edit) else narrowed(scope, [source for source, _ in listed])
         elif rate >= MILD_RATE and (is_move(edit) or is_filler(edit)):
             found[edit] = weakly(edit, scope)
     return found
 
 
-def save_evidence(folder: Path, pairs: Iterable[tuple[Sentence, Sentence]], earlier: Path | None) -> None:
-    """Write what these training pairs show, with what the run in `earlier` had."""
+def find_prefix(pairs: list[Pair], example: str) -> Phrase:
+    """A label such as `paraphrase:`. All sources start with it, most targets lack it, and it ends in a mark."""
+    shared = tuple(commonprefix([source[1:-1] for source, _ in pairs]))
+    marked = {bare(example[:mark.end()]) for mark in re.finditer(r":|[^\w\s] ", example)}  # paper B's tokens have none
+    prefix = max((shared[:k] for k in range(len(shared) + 1) if bare("".join(shared[:k])) in marked), default=())
+    words = set(without_punctuation(prefix))
+    return prefix if fmean(words <= set(target) for _, target in pairs) < 0.5 else ()
+
+
+def save_evidence(folder: Path, pairs: Iterable[tuple[Sentence, Sentence]], earlier: Path | None,
+                  example: str = "") -> None:
+    """Write what these training pairs show, with what the run in `earlier` had. `example` is the text of a source."""
+    given = []
     sample = {}
     for source, target in islice(pairs, MOST_PAIRS):
         one, other = ([sys.intern(word) for word in side.words] for side in (source, target))  # each word is held once
         pair = framed(one), framed(other)
+        given.append(pair)
         sample[min(pair, pair[::-1])] = turns(one, other)  # a pair counts once, in either direction
     known = read_evidence(earlier) if earlier and (earlier / FILE).exists() else Evidence(frozenset(), [], {})
     synonyms = sorted({*known.synonyms, *find_synonyms(sample)})
@@ -268,7 +299,8 @@ def save_evidence(folder: Path, pairs: Iterable[tuple[Sentence, Sentence]], earl
     commonest = {word for word, _ in counts.most_common(min(COMMON, len(counts) // 4))}
     common = known.common or frozenset([START, END, *commonest & changed_words(sample)])  # a value is never named
     trusted = [[*edit, *scope] for edit, scope in (known.trusted | mine(sample, common)).items()]
-    saved = dict(common=sorted(common), synonyms=synonyms, trusted=trusted)
+    saved = dict(common=sorted(common), synonyms=synonyms, trusted=trusted,
+                 prefix=find_prefix(given, example) or known.prefix)
     write_text(folder / FILE, json.dumps(saved, ensure_ascii=False) + "\n")
 
 
@@ -286,4 +318,4 @@ def read_evidence(run: Path) -> Evidence:
                 synonyms.add((old[1], new[1]))
         elif is_move(edit) or is_filler(edit):
             trusted[edit] = weakly(edit, scope)
-    return Evidence(frozenset(saved["common"]), sorted(synonyms), trusted)
+    return Evidence(frozenset(saved["common"]), sorted(synonyms), trusted, saved.get("prefix", ()))

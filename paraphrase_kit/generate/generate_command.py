@@ -26,6 +26,7 @@ ADVICE = dict(  # given once for each cause
     evidence="To get such sentences without the checks, add --no-faithful. Read them, since many are wrong.",
     doubt="A larger --doubt admits less likely wordings.",
     unknown=f"For real text, train on real data: {program()} train --model gcn-luong --data quora --preset quick")
+SAME_DRAWS = "The other draws gave nothing new, as when a model ignores its z. --temperature 1.5 varies the words."
 
 
 # A table with a column of sentences, for --column
@@ -98,6 +99,7 @@ def answers(paraphraser: Paraphraser, items: Iterable[Any], table: InputTable | 
     items = iter(items)
     causes: Counter[str] = Counter()
     done = 0
+    is_told = False  # why an input has fewer paraphrases than were asked for
     last_told = time.monotonic()
     while group := list(islice(items, LINES if total else 1)):
         if not done and not table and isinstance(group[0], str) and looks_like_table(group):
@@ -109,6 +111,10 @@ def answers(paraphraser: Paraphraser, items: Iterable[Any], table: InputTable | 
         for item, answer in zip(group, paraphraser.answers(group, first=done + 1, **options), strict=True):
             yield (item if isinstance(item, str) else item[0]), answer
             done += 1
+            if 0 < len(answer.paraphrases) < options["n"] and not is_told:
+                why = SAME_DRAWS if options["sample"] else "The other candidates were repeats, or failed a check."
+                note(f"Sentence {done} has only {len(answer.paraphrases)} of {options['n']} paraphrases. {why}")
+                is_told = True
             if answer.paraphrases:
                 continue
             why = f"it {answer.reason or 'has no words'}."

@@ -1,7 +1,6 @@
 """A trained run put to use: the calls that a Python program makes on it."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from data import Sentence
 from paraphrase_kit.corpus.examples import read_texts, view
 from paraphrase_kit.corpus.parsing import analyse
 from paraphrase_kit.generate import tracing
-from paraphrase_kit.generate.choosing import TOO_LONG, Answer, Paraphrase, choose, joined
+from paraphrase_kit.generate.choosing import TOO_LONG, Answer, Paraphrase, choose
 from paraphrase_kit.generate.evidence import FILE, Evidence, read_evidence
 from paraphrase_kit.generate.options import Options
 from paraphrase_kit.generate.page import Page
@@ -57,11 +56,12 @@ class Paraphraser:
         if isinstance(sentences, str | Sentence) or hasattr(sentences, "columns"):
             raise UserError('give a list of sentences, such as ["a sentence"], not one string or a table.')
         inputs = list(sentences)
-        groups = []  # for each input, its sentences
+        lines = {}  # each input, with its sentences
         for i, line in enumerate(read(inputs, self.settings, asked.first)):
             texts = split_sentences(line.text, asked.keep) if asked.faithful and isinstance(inputs[i], str) else []
-            lines = read(texts, self.settings) if len(texts) > 1 else [line]
-            groups.append([Speller(each, self.vocabulary, asked.keep) for each in lines])
+            parts = read(texts, self.settings) if len(texts) > 1 else []
+            whole, *each = (Speller(it, self.vocabulary, asked.keep, self.evidence.prefix) for it in [line, *parts])
+            lines[whole] = each or [whole]
             if not asked.faithful and len(line.source.tokens) > self.settings.max_length:
                 note(f"Sentence {asked.first + i} has {len(line.source.tokens)} tokens. "
                      f"The model writes at most {self.settings.max_length}, so some may be lost.")
@@ -69,8 +69,7 @@ class Paraphraser:
             if labels and not isinstance(inputs[i], str):
                 note(f"Sentence {asked.first + i} has labels that training never saw, so the model may misread its "
                      f"tree: {', '.join(labels)}")
-        answers = iter(choose(self.bundle, self.evidence, [speller for group in groups for speller in group], asked))
-        return [joined(group, list(islice(answers, len(group)))) for group in groups]
+        return choose(self.bundle, self.evidence, lines, asked)
 
     def trace(self, sentence: Input) -> tracing.Trace:
         """The tree, the gates, z, and each decoder's attention and word probabilities, for one sentence."""

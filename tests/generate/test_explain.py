@@ -47,7 +47,7 @@ def test_a_root_has_no_gates_and_the_page_shows_those_of_the_other_words(trained
     gates, = model.trace(tree).gates
     assert gates.isnan().tolist() == [[False, False], [True, True], [False, False], [True, True]]
     picture, *_ = re.findall("<svg.*?</svg>", model.explain(tree), re.S)
-    assert re.findall(r">(\d\.\d\d|nan)<", picture) == [f"{gate:.2f}" for gate in gates[[0, 2]].flatten()]
+    assert re.findall(r">(\d\.\d\d|nan)</text>", picture) == [f"{gate:.2f}" for gate in gates[[0, 2]].flatten()]
 
 
 def test_an_earlier_decoder_took_its_likeliest_words(trained):

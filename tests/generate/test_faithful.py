@@ -7,7 +7,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from domains import ONE_WAY
+from domains import ONE_WAY, TRAVEL
 from measure_generate import held_out, measure, toy_meaning
 
 import paraphrase
@@ -19,7 +19,8 @@ from paraphrase_kit.generate.paraphraser import Paraphraser, read
 from paraphrase_kit.models.bundle import Decoded
 
 THINGS = [a + b for a in "bcdfghklmnprst" for b in ("ax", "ex", "ix", "ox", "ux", "az", "ez", "iz")]
-SELDOM = ", which too few training pairs do in such a sentence"
+SELDOM = ", and too few training pairs show that this keeps the meaning"
+SAME = "only repeats the input, apart from any articles or punctuation"
 SMALL = dict(hidden=24, embedding=24, batch_size=16, learning_rate=0.02, epochs=5, schedule="linear", dropout=0.0)
 
 
@@ -58,12 +59,12 @@ def trusting(model, source, *outputs, **scope):
 # The guards
 
 @pytest.mark.parametrize("source, output, check, reason", [
-    ("What's a cat?", "what is the cat ?", "same", "only repeats the input"),
-    ("when's lunch", "when is lunch ?", "same", "only repeats the input"),
+    ("What's a cat?", "what is the cat ?", "same", SAME),
+    ("when's lunch", "when is lunch ?", "same", SAME),
     ("Track order {order_id}", "track {order_id} {order_id}", "placeholder", 'added "{order_id}"'),
     ("Is Tom &amp; Jerry good?", "is tom & jerry fun ?", "placeholder", 'lost "&amp;"'),
     ("Wash a **wool** coat.", "wash a * coat .", "placeholder", 'lost "**wool**"'),
-    ("Is it under $900?", "is it under $ 60k ?", "number", 'put "60k" for "900"'),
+    ("Is it under $900?", "is it under $ 60k ?", "number", 'changed "900" to "60k"'),
     ('Who sang "a day"?', 'who sang " the night " ?', "quotation", "changed quoted text"),
     ("Qui chante «la mer»?", "qui chante « une mer » ?", "quotation", "changed quoted text"),
     ("What comes after 2?", "what comes after 2" + " , 2" * 13, "length", "was cut off at 30 tokens")])
@@ -104,10 +105,63 @@ def test_a_move_that_few_pairs_make_must_take_a_whole_adverbial(offering, output
     assert model.answers([(text, tree)])[0].refused == refused
 
 
+@pytest.mark.parametrize("text, heads, labels, output, refused", [
+    ("How many seats are in 301 ?", [1, 2, 3, 3, 3, 4, 3], "advmod amod nsubj ROOT prep pobj punct",
+     "in 301 , how many seats are ?", "phrase"),
+    ("Will it be on Friday ?", [2, 2, 2, 2, 3, 2], "aux nsubj ROOT prep pobj punct", "on friday , will it be ?", "phrase"),
+    ("Any labs for 301 ?", [1, 1, 1, 2, 1], "det ROOT prep pobj punct", "for 301 , any labs ?", "phrase"),
+    ("Easy labs ?", [1, 1, 1], "amod ROOT punct", "labs , easy ?", "phrase"),
+    ("Are there seats in 301 ?", [0, 0, 0, 0, 3, 0], "ROOT expl attr prep pobj punct",
+     "in 301 , are there seats ?", None),
+    ("In 301 , who teaches ?", [4, 0, 4, 4, 4, 4], "prep pobj punct nsubj ROOT punct", "who teaches in 301 ?", None)])
+def test_a_move_that_few_pairs_make_must_leave_a_clause(offering, text, heads, labels, output, refused):
+    model = trusting(offering(output), text, output, is_doubtful=True)
+    assert model.answers([text])[0].refused == "phrase"  # this model reads no tree, so it can't tell
+    model.settings = replace(model.settings, model="gcn", gcn_layers=1)
+    assert model.answers([(text, Sentence(text.split(), heads, labels.split()))])[0].refused == refused
+
+
+WHEELCHAIR = "{} needs a wheelchair in Rome.", "book special assistance in rome for {} ."
+LOST = "I lost my camera in {}.", "please report my camera as lost at {} ."
+MOVE = "Move booking QX104 to {}.", "is it possible to shift qx104 into {} ?"
+WEATHER = "What is the weather like in {} in {}?", "tell me about the {1} climate of {0} ."
+
+
+@pytest.fixture(scope="module")
+def travel(tmp_path_factory, trained):
+    """The evidence of eight pairs for each of the four rewrites."""
+    known = TRAVEL.known
+    fillings = [(WHEELCHAIR, [known["name"]]), (LOST, [known["start"]]), (MOVE, [known["month"]]),
+                (WEATHER, [known["end"], known["month"]])]
+    texts = [side.format(*(listed[k] for listed in lists)) for sides, lists in fillings for k in range(8)
+             for side in sides]
+    sentences = [line.source for line in read(texts, paraphrase.load(trained("rnn")).settings)]
+    folder = tmp_path_factory.mktemp("travel")
+    save_evidence(folder, zip(sentences[::2], sentences[1::2], strict=True), None)
+    return read_evidence(folder)
+
+
+@pytest.mark.parametrize("sides, values, refused", [
+    *((WHEELCHAIR, [name], "value") for name in ("Nobody", "He", "Who", "Everybody", "Neither guest", "Kwame never")),
+    *((LOST, [date], "value") for date in ("March", "2019", "early August", "winter")),
+    (MOVE, ["Paris"], "value"), (WEATHER, ["March", "Tokyo"], "value"),
+    *((WHEELCHAIR, [name], None) for name in ("Anna", "Ingrid Holm", "{name}")),
+    *((LOST, [place], None) for place in ("La Paz", "Terminal 5")),
+    (MOVE, ["August"], None), (MOVE, ["{month}"], None), (WEATHER, ["Hanoi", "November"], None)])
+def test_a_slot_takes_a_new_value_unless_it_is_of_another_kind(offering, travel, sides, values, refused):
+    source, output = (side.format(*values) for side in sides)
+    model = offering(output.lower())
+    model.evidence = travel
+    answer, = model.answers([source])
+    assert answer.refused == refused and bool(answer.paraphrases) == (refused is None)
+
+
 @pytest.mark.parametrize("source, output, reason", [
     ("How do I pay $900?", "how can i pay $ 900 ?", None),
-    ("Can I swim?", "do i swim ?", 'put "do" for "can"' + SELDOM),
-    ("Why do dogs chase cats?", "why do cats chase dogs ?", "moved words" + SELDOM),
+    ("Can I swim?", "do i swim ?", 'changed "Can" to "Do"' + SELDOM),
+    ("Why do dogs chase cats?", "why do cats chase dogs ?", 'changed "dogs chase cats?" to "cats chase dogs?"' + SELDOM),
+    ("What are the best ways to nap?", "what is the best way to nap ?",
+     'changed "are the best ways" to "is the best way"' + SELDOM),
     ("Why do dogs bark?", "why do big dogs bark ?", 'added "big"' + SELDOM)])
 def test_a_run_without_evidence_has_one_edit(offering, source, output, reason):
     answer, = offering(output).answers([source])
@@ -136,6 +190,24 @@ def test_the_candidate_that_is_shown_is_the_models_own_first_new_sentence(offeri
     forced = [[Decoded([["i", "do", "purr", "how"]], [], 0)]]
     model.bundle.decode = lambda sources, how, *_, **options: forced if how.limits else decode(sources)
     assert model.answers(["How do I purr?"])[0].candidate == "Why do not cats?"
+
+
+@pytest.mark.parametrize("n", [1, 3])
+def test_the_unchecked_sentence_is_the_first_answer_without_the_checks(trained, n):
+    model = paraphrase.load(trained("gcn", "--preset", "best"))
+    lines = ["Why did Zork not sell a lamp?", "Who hid it? The cook did not", "The nurse did not see a boat. " * 4]
+    unchecked = [first for first, *_ in model.generate(lines, n, faithful=False)]
+    assert [answer.candidate for answer in model.answers(lines, n)] == unchecked
+
+
+def test_a_line_says_once_why_there_are_fewer_paraphrases_than_were_asked_for(offering, cli, monkeypatch):
+    model = offering("how can i pay ?")
+    monkeypatch.setattr(Paraphraser, "load", lambda *_, **options: model)
+    result = cli("generate", "run", "How do I pay?", "How do I pay?", "--sample", "-n", 5)
+    assert result.out == "How can I pay?\n\n\n\n\n" * 2
+    assert result.err.count("only 1 of 5") == 1 and "ignores its z. --temperature" in result.err
+    assert "only 1 of 2 paraphrases" in cli("generate", "run", "How do I pay?", "-n", 2).err
+    assert cli("generate", "run", "How do I pay?", "--sample").err == ""
 
 
 def test_a_run_of_unknown_words_is_searched_for_as_one():
@@ -214,6 +286,14 @@ def test_a_corpus_of_one_direction_is_answered_and_a_strange_input_is_not(tmp_pa
     sources, targets = zip(*([text.format(**filling) for text in pair] for pair in ONE_WAY.intents), strict=True)
     assert model.generate(sources) == [[target] for target in targets]
     assert model.generate(["I do not want to cancel my old plan.", "Where is my old plan?"]) == [[], []]
+
+
+def test_a_label_that_all_sources_start_with_is_in_no_answer(tmp_path):
+    pairs = [(f"paraphrase: How do I buy {thing}?", f"How can I buy {thing}?") for thing in THINGS]
+    model = paraphrase.fit(pairs, "rnn", tmp_path / "run", copy=True, both_ways=True, **SMALL)
+    lines = ["How can I buy bax?", "paraphrase: How do I buy bax?"]
+    for faithful in True, False:
+        assert model.generate(lines, faithful=faithful) == [["How do I buy bax?"], ["How can I buy bax?"]]
 
 
 def test_a_run_of_format_2_has_no_evidence_and_still_answers(shop, tmp_path):
