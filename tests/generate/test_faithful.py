@@ -108,7 +108,8 @@ def test_a_move_that_few_pairs_make_must_take_a_whole_adverbial(offering, output
 @pytest.mark.parametrize("text, heads, labels, output, refused", [
     ("How many seats are in 301 ?", [1, 2, 3, 3, 3, 4, 3], "advmod amod nsubj ROOT prep pobj punct",
      "in 301 , how many seats are ?", "phrase"),
-    ("Will it be on Friday ?", [2, 2, 2, 2, 3, 2], "aux nsubj ROOT prep pobj punct", "on friday , will it be ?", "phrase"),
+    ("Will it be on Friday ?", [2, 2, 2, 2, 3, 2], "aux nsubj ROOT prep pobj punct",
+     "on friday , will it be ?", "phrase"),
     ("Any labs for 301 ?", [1, 1, 1, 2, 1], "det ROOT prep pobj punct", "for 301 , any labs ?", "phrase"),
     ("Easy labs ?", [1, 1, 1], "amod ROOT punct", "labs , easy ?", "phrase"),
     ("Are there seats in 301 ?", [0, 0, 0, 0, 3, 0], "ROOT expl attr prep pobj punct",
