@@ -70,17 +70,17 @@ class Shortlist:
         for output in outputs if self.options.draws else sorted(outputs, key=self.log_p, reverse=True):
             if self.options.draws and not self.wants_more():
                 break  # of draws the first count, not the best
+            log_p = self.log_p(output)
             if self.options.faithful and self.words[-1] not in ENDS:  # a mark might make a question of it
                 output = output._replace(drafts=[list(framed(draft)[1:-1]) or draft for draft in output.drafts])
             drafts = self.speller.drafts(output.drafts, output.attention)
             self.offered.setdefault(drafts[-1], output)
-            if not any(reason for _, reason in self.reasons(output, drafts[-1])):
+            if not any(reason for _, reason in self.reasons(output, drafts[-1], log_p)):
                 tokens = self.speller.without_prefix(output.tokens)
                 self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, tokens))
 
-    def reasons(self, output: Decoded, text: str) -> Iterator[tuple[str, str]]:
+    def reasons(self, output: Decoded, text: str, log_p: float) -> Iterator[tuple[str, str]]:
         """The checks that were asked for, as `checks.reasons` gives them. They are read up to the first fault."""
-        log_p = self.log_p(output)
         if self.options.novel and self.gist(output.tokens) == self.gist(self.words):
             self.best = max(self.best, log_p)
             yield "same", "only repeats the input, apart from any articles or punctuation"
@@ -114,9 +114,10 @@ class Shortlist:
             return Answer([])
         new = [text for text, output in unchecked.offered.items() if self.gist(output.tokens) != self.gist(self.words)]
         text = [*(found.text for found in unchecked.paraphrases()), *new, *unchecked.offered][0]
-        check, reason = next((fault for fault in self.reasons(unchecked.offered[text], text) if fault[1]), (None, None))
+        own = unchecked.offered[text]
+        check, reason = next((fault for fault in self.reasons(own, text, self.log_p(own)) if fault[1]), (None, None))
         if not check:  # the searches under the checks missed it
-            self.offer([unchecked.offered[text]])
+            self.offer([own])
             return Answer(self.paraphrases())
         unknown = [word for word in without_punctuation(self.words) if word not in self.speller.vocabulary.index]
         if self.options.faithful and len(unknown) > (len(self.words) / 2 if self.settings.copy else 0):

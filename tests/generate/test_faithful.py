@@ -160,7 +160,8 @@ def test_a_slot_takes_a_new_value_unless_it_is_of_another_kind(offering, travel,
 @pytest.mark.parametrize("source, output, reason", [
     ("How do I pay $900?", "how can i pay $ 900 ?", None),
     ("Can I swim?", "do i swim ?", 'changed "Can" to "Do"' + SELDOM),
-    ("Why do dogs chase cats?", "why do cats chase dogs ?", 'changed "dogs chase cats?" to "cats chase dogs?"' + SELDOM),
+    ("Why do dogs chase cats?", "why do cats chase dogs ?",
+     'changed "dogs chase cats?" to "cats chase dogs?"' + SELDOM),
     ("What are the best ways to nap?", "what is the best way to nap ?",
      'changed "are the best ways" to "is the best way"' + SELDOM),
     ("Why do dogs bark?", "why do big dogs bark ?", 'added "big"' + SELDOM)])
@@ -179,6 +180,12 @@ def test_each_answer_lies_within_the_doubt(offering):
     assert model.generate(["How do I pay?"], novel=False) == [["How do I pay?"]]
     assert model.answers(["How do I pay?"], doubt=0.5)[0][1:] == (
         "doubt", "is 0.6 nats less likely than the input itself", "How could I pay?")
+
+
+def test_the_doubt_is_the_same_for_an_input_without_its_final_mark(offering):
+    model = offering("how do i pay ?", "how can i pay ?")
+    for line in "How do I pay?", "How do I pay":
+        assert model.answers([line], doubt=0.55)[0].reason == "is 0.6 nats less likely than the input itself"
 
 
 def test_a_likelier_candidate_that_loses_the_meaning_casts_no_doubt(offering):
