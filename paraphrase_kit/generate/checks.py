@@ -36,7 +36,7 @@ def reasons(speller: Speller, output: Words, text: str, evidence: Evidence, pars
     yield "number", change(*(sorted(NUMBER.findall(" ".join(side))) for side in (source, output)))
     scope = evidence.support(framed(source), framed(output))
     if not scope or (turns(source, output) and not scope.turns):
-        done = change(speller.write(source).split(), text.split()) or change(source, output)
+        done = change(speller.write(source).split(), text.split()) or change(source, list(output))
         yield "evidence", f"{done}, and too few training pairs show that this keeps the meaning"
     elif scope.is_doubtful and breaks_the_tree(speller.source, output):
         yield "phrase", "moved words that may belong with their neighbours"
@@ -81,7 +81,7 @@ def kind_of(words: Phrase, parser: str) -> str:
     return NAME if any(token.is_alpha and not token.like_num for token in tokens) else ""
 
 
-def change(before: Words, after: Words) -> str:
+def change(before: list[str], after: list[str]) -> str:
     """How two lists of words differ, from the first difference to the last."""
     start = len(commonprefix([before, after]))
     end = len(commonprefix([before[start:][::-1], after[start:][::-1]]))

@@ -14,8 +14,8 @@ from data import Sentence
 from paraphrase_kit.generate import checks
 from paraphrase_kit.generate.evidence import Evidence, framed
 from paraphrase_kit.generate.options import Options
-from paraphrase_kit.models.bundle import MAX_TOKENS, Decoded, ModelBundle
-from paraphrase_kit.models.search import MAX_BEAM, Search
+from paraphrase_kit.models.bundle import MAX_TOKENS, Bounds, Decoded, ModelBundle
+from paraphrase_kit.models.search import MAX_BEAM
 from paraphrase_kit.settings import Settings
 from paraphrase_kit.text.cleaning import MAX_SENTENCE, wording
 from paraphrase_kit.text.spelling import Speller, in_full
@@ -56,6 +56,7 @@ class Shortlist:
         self.found: dict[str, Paraphrase] = {}  # by their wording
         self.offered: dict[str, Decoded] = {}   # by their text
         self.best = -math.inf  # the highest log p of a candidate that keeps the meaning, as the input itself does
+        self.own_gist = self.gist(self.words)
         self.fits = not options.faithful or len(self.words) <= settings.max_length
 
     def wants_more(self) -> bool:
@@ -73,15 +74,22 @@ class Shortlist:
             log_p = self.log_p(output)
             if self.options.faithful and self.words[-1] not in ENDS:  # a mark might make a question of it
                 output = output._replace(drafts=[list(framed(draft)[1:-1]) or draft for draft in output.drafts])
+            if self.options.faithful and not self.stands_a_chance(output.tokens, log_p):
+                continue  # most don't, which is far quicker to see than to spell them
             drafts = self.speller.drafts(output.drafts, output.attention)
             self.offered.setdefault(drafts[-1], output)
             if not any(reason for _, reason in self.reasons(output, drafts[-1], log_p)):
                 tokens = self.speller.without_prefix(output.tokens)
                 self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, tokens))
 
+    def stands_a_chance(self, words: list[str], log_p: float) -> bool:
+        if self.best - log_p > self.options.doubt:
+            return False
+        return bool(self.evidence.support(framed(self.words), framed(words))) or self.gist(words) == self.own_gist
+
     def reasons(self, output: Decoded, text: str, log_p: float) -> Iterator[tuple[str, str]]:
         """The checks that were asked for, as `checks.reasons` gives them. They are read up to the first fault."""
-        if self.options.novel and self.gist(output.tokens) == self.gist(self.words):
+        if self.options.novel and self.gist(output.tokens) == self.own_gist:
             self.best = max(self.best, log_p)
             yield "same", "only repeats the input, apart from any articles or punctuation"
         yield "keep", checks.change(self.speller.phrases_in(self.speller.text), self.speller.phrases_in(text))
@@ -112,7 +120,7 @@ class Shortlist:
             return Answer([], "length", f"has more than the {self.settings.max_length} tokens that the model can write")
         if not unchecked.offered:
             return Answer([])
-        new = [text for text, output in unchecked.offered.items() if self.gist(output.tokens) != self.gist(self.words)]
+        new = [text for text, output in unchecked.offered.items() if self.gist(output.tokens) != self.own_gist]
         text = [*(found.text for found in unchecked.paraphrases()), *new, *unchecked.offered][0]
         own = unchecked.offered[text]
         check, reason = next((fault for fault in self.reasons(own, text, self.log_p(own)) if fault[1]), (None, None))
@@ -152,26 +160,27 @@ def fill(bundle: ModelBundle, shortlists: list[Shortlist], options: Options) -> 
         seed = int(options.seed) + 1_000_003 * (int(options.first) - 1)
         generator = torch.Generator(bundle.device).manual_seed(seed % 2**63)
 
-    def search(sources: list[Sentence], how: Search, width: int) -> list[list[Decoded]]:
+    def search(sources: list[Sentence], width: int, bounds: Sequence[Bounds] = ()) -> list[list[Decoded]]:
         draws = width if options.draws else 1
-        if not options.draws:
-            how = replace(how, beam=min(max(how.beam, width), MAX_BEAM))
-        repeated = [source for source in sources for _ in range(draws)]
-        decoded = bundle.decode(repeated, how, options.sample, replace_unk=True, generator=generator)
+        wide = how if options.draws else replace(how, beam=min(max(how.beam, width), MAX_BEAM))
+        decoded = bundle.decode([source for source in sources for _ in range(draws)], wide, options.sample, True,
+                                generator, bounds=[each for each in bounds for _ in range(draws)])
         return [list(chain(*decoded[i:i + draws])) for i in range(0, len(decoded), draws)]
 
+    if options.faithful and options.novel:  # most sentences of open text can get no edit at all
+        shortlists = [shortlist for shortlist in shortlists if shortlist.evidence.possible(framed(shortlist.words))]
     first = options.n if options.draws else max(how.beam, options.n + bool(options.novel))
     for width in [1, FREE_WIDTH] if options.faithful else [first, 3 * first, 9 * first, 27 * first]:
         waiting = [shortlist for shortlist in shortlists if shortlist.wants_more()]
-        found = search([shortlist.speller.source for shortlist in waiting], how, width)
+        found = search([shortlist.speller.source for shortlist in waiting], width)
         for shortlist, outputs in zip(waiting, found, strict=True):
             shortlist.offer(outputs)
-    for shortlist in shortlists:
-        if options.faithful and shortlist.wants_more() and shortlist.evidence.possible(framed(shortlist.words)):
-            source = glued(shortlist.speller.source, bundle.vocabulary.index)
-            limited = bundle.within(how, source, *checks.limits(source.words, shortlist.evidence))
-            outputs, = search([source], limited, max(WIDTH, 4 * options.n))
-            shortlist.offer([unglued(output) for output in outputs])
+    waiting = [shortlist for shortlist in shortlists if options.faithful and shortlist.wants_more()]
+    sources = [glued(shortlist.speller.source, bundle.vocabulary.index) for shortlist in waiting]
+    bounds = [(*checks.limits(source.words, shortlist.evidence), shortlist.best - options.doubt)
+              for source, shortlist in zip(sources, waiting, strict=True)]
+    for shortlist, outputs in zip(waiting, search(sources, max(WIDTH, 4 * options.n), bounds), strict=True):
+        shortlist.offer([unglued(output) for output in outputs])
 
 
 def unglued(output: Decoded) -> Decoded:

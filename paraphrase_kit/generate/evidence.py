@@ -151,12 +151,11 @@ def weakly(edit: Edit, scope: Scope) -> Scope:
 
 
 def narrowed(scope: Scope, sources: list[Phrase]) -> Scope:
-    """The scope of an edit that may rest on the words which these sources had."""
-    slots = defaultdict(list)
-    for source in sources:
-        for place, value in values(source, scope.needs):
-            slots[place] += [word for word in value if word not in slots[place]]
-    return scope._replace(seen=sorted(set(chain(*sources))), slots=dict(slots))
+    """With the words that these sources had, in all and in each place."""
+    slots: dict[str, list[str]] = {}
+    for place, value in chain(*(values(source, scope.needs) for source in sources)):
+        slots[place] = list(dict.fromkeys([*slots.get(place, []), *value]))
+    return scope._replace(seen=sorted(set(chain(*sources))), slots=slots)
 
 
 def changed_words(pairs: Iterable[Pair]) -> set[str]:

@@ -10,6 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from paraphrase_kit.corpus.conllu import conllu_sentences, peek_conllu
 from paraphrase_kit.corpus.delimited import MAX_TITLE_ROWS, looks_like_table, read_rows
 from paraphrase_kit.generate.choosing import Answer
@@ -61,6 +63,7 @@ class InputTable:
             self.lines.append(line)
 
 
+@torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)  # it compiles for each shape, and a search has many
 def generate(run: Path, sentences: list[str], input: str | None, column: str | None, out: Path | None, drafts: bool,
              scores: bool, as_json: bool, device: str, parser: str | None, **options: Any) -> None:
     as_csv = column is not None or (out is not None and out.suffix.lower() == ".csv")

@@ -14,7 +14,7 @@ from data import BOS, EOS, MARKS, make_source
 from gcn import SyntacticGCN, by_label
 from paraphrase_kit.generate import page
 from paraphrase_kit.models.bundle import ModelBundle, as_hypothesis
-from paraphrase_kit.models.search import GREEDY, search
+from paraphrase_kit.models.search import GREEDY
 from paraphrase_kit.text.spelling import Speller
 from redecode import ReDecode
 
@@ -45,7 +45,7 @@ def trace(bundle: ModelBundle, speller: Speller) -> Trace:
     source = make_source([sentence], bundle.vocabulary).to(bundle.device)
     with watching(model) as calls:
         state, drafts = bundle.start(source)
-    (last,), = search(bundle.step, state, 1, bundle.device, bundle.settings.max_length, bundle.avoiding_unk(GREEDY))
+    (last,), = bundle.search(state, 1, bundle.avoiding_unk(GREEDY))
     chain = [as_hypothesis(draft, 0) for draft in drafts] + [last]
     output = bundle.spell(chain, sentence, replace_unk=True)
 

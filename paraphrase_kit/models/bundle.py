@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 import paraphrase
 from data import BOS, EOS, PAD, UNK, Sentence, Source, Vocabulary, make_source, padded, pieces
 from paraphrase_kit.messages import progress
 from paraphrase_kit.models.build import build_model
-from paraphrase_kit.models.gcn_additions import by_word, pointers
+from paraphrase_kit.models.gcn_additions import pointers
 from paraphrase_kit.models.parts import Parts
-from paraphrase_kit.models.search import GREEDY, Hypothesis, Search, search
+from paraphrase_kit.models.search import GREEDY, Hypothesis, Limits, Search, search
 from paraphrase_kit.settings import Settings
 from redecode import Draft, State
 
 ROWS = 512        # hypotheses searched together
 MAX_TOKENS = 200  # in a source
+Bounds = tuple[Counter[str], Counter[str], float]  # how often an output must and may have each word; its least log p
 
 
 class Decoded(NamedTuple):
@@ -44,7 +46,7 @@ class ModelBundle:
     @torch.no_grad()
     def decode(self, sources: Sequence[Sentence], how: Search = GREEDY, sample_z: bool = False,
                replace_unk: bool = False, generator: torch.Generator | None = None,
-               in_full: bool = True) -> list[list[Decoded]]:
+               in_full: bool = True, bounds: Sequence[Bounds] = ()) -> list[list[Decoded]]:
         """Each source's outputs, best first. The default is the papers' greedy decoding."""
         if replace_unk:
             how = self.avoiding_unk(how)
@@ -54,7 +56,8 @@ class ModelBundle:
             if sample_z and self.settings.paper == "B":
                 source.noise = torch.randn(len(rows), self.settings.latent, device=self.device, generator=generator)
             state, drafts = self.start(source)
-            found = self.search(state, len(rows), how, generator, in_full)
+            limits = self.limits(source.sentences, [bounds[row] for row in rows]) if bounds else None
+            found = self.search(state, len(rows), how, generator, in_full, limits)
             for b, row in enumerate(rows):
                 earlier = [as_hypothesis(draft, b) for draft in drafts]
                 results[row] = [self.spell([*earlier, last], sources[row], replace_unk) for last in found[b]]
@@ -72,15 +75,15 @@ class ModelBundle:
         return written
 
     def search(self, state: Any, B: int, how: Search, generator: torch.Generator | None = None,
-               in_full: bool = True) -> list[list[Hypothesis]]:
+               in_full: bool = True, limits: Limits | None = None) -> list[list[Hypothesis]]:
         """Greedy decoding is the paper's own. `in_full` goes over its sentences again, for scores and attention."""
         def allowed_step(state: Any, word: Tensor) -> tuple[Tensor, Tensor, Any]:
             log_p, alpha, state = self.step(state, word)
             log_p[:, list(how.banned)] = -torch.inf
             return log_p, alpha, state
 
-        if how != Search(length_penalty=how.length_penalty, banned=how.banned):
-            return search(self.step, state, B, self.device, self.settings.max_length, how, generator)
+        if limits or how != Search(length_penalty=how.length_penalty, banned=how.banned):
+            return search(self.step, state, B, self.device, self.settings.max_length, how, generator, limits)
         written = paraphrase.greedy(allowed_step, state, B, self.settings.max_length, self.device)
         if not in_full:
             return [[Hypothesis(row, 0, torch.empty(0))] for row in written]
@@ -122,19 +125,17 @@ class ModelBundle:
             return replace(how, banned=(*how.banned, UNK))
         return how
 
-    def within(self, how: Search, source: Sentence, least: Counter[str], most: Counter[str]) -> Search:
-        """A search that writes only these words, each between `least` and `most` times."""
-        must: Counter[int] = Counter()
-        may: Counter[int] = Counter()
-        for word in most:
-            i = self.vocabulary.index.get(word, UNK)
-            if i == UNK and word not in source.words:
-                continue
-            if i == UNK and self.settings.copy:
-                i = len(self.vocabulary) + source.words.index(word)
-            must[i] += least[word]
-            may[i] += most[word]
-        return replace(how, limits=tuple((i, must[i], may[i]) for i in may))
+    def limits(self, sources: Sequence[Sentence], bounds: Sequence[Bounds]) -> Limits:
+        """The bounds in numbers. A word that the model can neither write nor copy becomes PAD, which never comes."""
+        V = len(self.vocabulary)
+        rows = []
+        for source, (least, most, _) in zip(sources, bounds, strict=True):
+            unknown = {word: V + source.words.index(word) if self.settings.copy else UNK for word in source.words}
+            ids = {word: self.vocabulary.index.get(word, unknown.get(word, PAD)) for word in most}
+            must, may = (Counter(ids[word] for word in counts.elements()) for counts in (least, most))
+            rows.append(torch.tensor([(EOS, 0, 1), *((i, must[i], may[i]) for i in may)], device=self.device))
+        floor = torch.tensor([floor for *_, floor in bounds], device=self.device)
+        return Limits._make([*pad_sequence(rows, batch_first=True).unbind(2), floor])
 
     def spell(self, chain: list[Hypothesis], source: Sentence, replace_unk: bool) -> Decoded:
         """Ids to words. An <unk> can give way to the word that the decoder attended to most, in what it was reading."""
@@ -161,6 +162,14 @@ def search_batches(sources: Sequence[Sentence], how: Search) -> list[np.ndarray]
     order = lengths.argsort(kind="stable")
     fits = (lengths[order] > 0) & (lengths[order] <= MAX_TOKENS)
     return pieces(order[fits], max(ROWS // how.beam, 1))
+
+
+def by_word(log_p: Tensor, source: Tensor) -> Tensor:
+    """Add each position's share of `Copying.log_p` to the word that stands there. `source` is `pointers`' (N, J)."""
+    J = source.shape[1]
+    copied = (log_p[:, None, -J:].exp() * (source[:, :, None] == source[:, None])).sum(2).log()  # (N, J)
+    log_p[:, -J:] = -torch.inf
+    return log_p.scatter_(1, source, log_p.gather(1, source).logaddexp(copied))
 
 
 def as_hypothesis(draft: Draft, b: int) -> Hypothesis:

@@ -1,10 +1,10 @@
 """One search for every model. Greedy decoding is a beam of 1, and sampling is a beam of 1 that picks at random.
 
 The idea: extend each unfinished sentence by its likeliest next words, keep the best few for each source, and set aside
-those that have ended. `paraphrase.greedy` is the same for a beam of 1, in ten lines.
+those that have ended. `paraphrase.greedy` is the same for a beam of 1.
 
 Shapes: B sources; R hypotheses still being written, over all sources; K next words tried for each; L words so far;
-M vectors that the model attends to.
+M vectors that the model attends to; A words that limits allow.
 """
 
 from collections.abc import Callable
@@ -37,7 +37,6 @@ class Search:
     temperature: float = 0.0     # above 0, words are sampled
     no_repeat: int = 0           # no n-gram of this size comes twice
     banned: tuple[int, ...] = ()
-    limits: tuple[tuple[int, int, int], ...] = ()  # if given, the only words: each with how often it must and may come
 
     def __post_init__(self) -> None:
         check_number("beam", self.beam, Integral, 1, MAX_BEAM)
@@ -52,6 +51,13 @@ class Search:
 GREEDY = Search()
 
 
+class Limits(NamedTuple):
+    words: Tensor  # (B, A) the only words that each source may get. The first is the end mark
+    least: Tensor  # (B, A) how often each must come,
+    most: Tensor   # (B, A) and how often it may
+    floor: Tensor  # (B,) a hypothesis is given up once its log p is below this
+
+
 class Hypothesis(NamedTuple):
     words: list[int]
     score: float
@@ -60,7 +66,7 @@ class Hypothesis(NamedTuple):
 
 @torch.no_grad()
 def search(step: Step, state: Any, B: int, device: torch.device, max_length: int, how: Search,
-           generator: torch.Generator | None = None) -> list[list[Hypothesis]]:
+           generator: torch.Generator | None = None, limits: Limits | None = None) -> list[list[Hypothesis]]:
     """For each source, up to `how.beam` different hypotheses, best first.
 
     A hypothesis that ends takes its place in the beam with it, so the work shrinks as the search goes on.
@@ -79,7 +85,10 @@ def search(step: Step, state: Any, B: int, device: torch.device, max_length: int
         forbid(next_log_p, words[:, 1:], max_length, how)
 
         # A candidate is a hypothesis, its parent, with one more word. Keep the best of each source.
-        gain, word = propose(next_log_p, how, generator)  # (R, K) each
+        if limits:
+            gain, word = propose_within(take_rows(limits, owner), words, log_p, next_log_p, how, generator)
+        else:
+            gain, word = propose(next_log_p, how, generator)  # (R, K) each
         R, K = gain.shape
         parent = torch.arange(R, device=device).repeat_interleave(K)  # (R K,)
         word = word.flatten()
@@ -125,12 +134,21 @@ def best_of_each(total: Tensor, owner: Tensor, room: Tensor) -> Tensor:
 def propose(log_p: Tensor, how: Search, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
     """The next words to try for each hypothesis, after their log-probabilities."""
     if not how.temperature:
-        K = min(how.beam, len(how.limits) + 1) if how.limits else how.beam
-        return log_p.topk(min(K, log_p.shape[1]))
+        return log_p.topk(min(how.beam, log_p.shape[1]))
     below_best = log_p - log_p.amax(-1, keepdim=True)  # so that a low temperature can't round all weights to 0
     weights = (below_best / how.temperature).exp()
     word = draw_words(weights, generator)[:, None]  # stands for weights.multinomial(1)
     return log_p.gather(1, word), word
+
+
+def propose_within(limits: Limits, words: Tensor, so_far: Tensor, log_p: Tensor, how: Search,
+                   generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
+    """The same, among the words that may come once more. A sentence that owes a word ends only if it must."""
+    counts = (words[:, :, None] == limits.words[:, None]).sum(1)                            # (R, A)
+    allowed = log_p.gather(1, limits.words).masked_fill(counts >= limits.most, -torch.inf)  # (R, A)
+    allowed[(counts < limits.least).any(1) & allowed[:, 1:].isfinite().any(1), 0] = -torch.inf
+    gain, column = propose(allowed, how, generator)
+    return gain.masked_fill(gain < (limits.floor - so_far)[:, None], -torch.inf), limits.words.gather(1, column)
 
 
 def forbid(log_p: Tensor, words: Tensor, max_length: int, how: Search) -> None:
@@ -149,20 +167,6 @@ def forbid(log_p: Tensor, words: Tensor, max_length: int, how: Search) -> None:
         starts_alike = (grams[..., :-1] == ending).all(-1)
         completions = grams[..., -1].masked_fill(~starts_alike, PAD)
         log_p.scatter_(1, completions, -torch.inf)
-    if how.limits and max_length > L:
-        keep_within(log_p, words, how.limits)
-
-
-def keep_within(log_p: Tensor, words: Tensor, limits: tuple[tuple[int, int, int], ...]) -> None:
-    """Leave the words that may come once more, and the end mark where no word is owed."""
-    ids, least, most = torch.tensor(limits, device=words.device).T  # (A,) each
-    counts = (words[:, :, None] == ids).sum(1)                      # (R, A)
-    allowed = log_p[:, ids].masked_fill(counts >= most, -torch.inf)
-    must_go_on = (counts < least).any(1) & allowed.isfinite().any(1)
-    end = log_p[:, EOS].masked_fill(must_go_on, -torch.inf)
-    log_p.fill_(-torch.inf)
-    log_p[:, ids] = allowed
-    log_p[:, EOS] = end
 
 
 def take_rows(state: Any, rows: Tensor) -> Any:

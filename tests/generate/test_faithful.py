@@ -196,7 +196,7 @@ def test_the_candidate_that_is_shown_is_the_models_own_first_new_sentence(offeri
     model = offering("how do i purr ?", "why do not cats ?", "how do i purr loudly ?")
     decode = model.bundle.decode
     forced = [[Decoded([["i", "do", "purr", "how"]], [], 0)]]
-    model.bundle.decode = lambda sources, how, *_, **options: forced if how.limits else decode(sources)
+    model.bundle.decode = lambda sources, *_, bounds: forced if bounds else decode(sources)
     assert model.answers(["How do I purr?"])[0].candidate == "Why do not cats?"
 
 

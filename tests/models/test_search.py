@@ -8,9 +8,9 @@ import torch
 from helpers import CPU, tiny
 
 import metrics
-from data import BOS, EOS, UNK
 from paraphrase_kit.declared import MODELS
-from paraphrase_kit.models.search import Search, search
+from paraphrase_kit.models.bundle import by_word
+from paraphrase_kit.models.search import Limits, Search, search
 from test_all import LONG, WHY
 
 
@@ -60,13 +60,39 @@ def test_blocking_leaves_no_ngram_twice(n):
     assert most_repeats(replace(how, no_repeat=n)) == 1 < most_repeats(how)
 
 
-def test_a_search_within_limits_finds_just_the_sentences_that_keep_them():
+def limits(*sources, floor=-torch.inf):
+    """For each source its words, each with how often it must and may come."""
+    table = torch.tensor([[(EOS, 0, 1), *words] for words in sources])
+    return Limits(*table.unbind(2), torch.full((len(sources),), floor))
+
+
+def test_a_search_within_limits_finds_just_the_sentences_that_keep_them_for_each_source():
     _, step = bigram_model(0)
-    found, = search(step, [torch.ones(1, 1)], 1, CPU, 9, Search(8, limits=((4, 2, 2), (5, 0, 1))))
-    assert sorted(hypothesis.words for hypothesis in found) == [[4, 4], [4, 4, 5], [4, 5, 4], [5, 4, 4]]
+    within = limits([(4, 2, 2), (5, 0, 1)], [(6, 1, 2), (PAD, 0, 0)])
+    found = search(step, [torch.ones(2, 1)], 2, CPU, 9, Search(8), limits=within)
+    assert [sorted(hypothesis.words for hypothesis in each) for each in found] == [
+        [[4, 4], [4, 4, 5], [4, 5, 4], [5, 4, 4]], [[6], [6, 6]]]
+
+
+def test_a_floor_leaves_the_sentences_that_lie_above_it():
+    _, step = bigram_model(0)
+
+    def found(floor):
+        within = limits([(4, 2, 2), (5, 0, 1)], floor=floor)
+        hypotheses, = search(step, [torch.ones(1, 1)], 1, CPU, 9, Search(8, length_penalty=0), limits=within)
+        return [(hypothesis.words, hypothesis.score) for hypothesis in hypotheses]
+
+    first, second, third, _ = found(-torch.inf)
+    assert found((second[1] + third[1]) / 2) == [first, second] and found(0.0) == []
 
 
 def test_a_draw_that_cannot_keep_its_limits_ends():
     _, step = bigram_model(0)
-    how = Search(temperature=1, no_repeat=1, limits=((4, 2, 2),))
-    assert search(step, [torch.ones(1, 1)], 1, CPU, 9, how)[0][0].words == [4]
+    how = Search(temperature=1, no_repeat=1)
+    assert search(step, [torch.ones(1, 1)], 1, CPU, 9, how, limits=limits([(4, 2, 2)]))[0][0].words == [4]
+
+
+def test_a_word_gets_its_own_share_and_that_of_each_position_where_it_stands():
+    """The vocabulary has two words. The source is word 1, an unknown word, word 1, and the same unknown word."""
+    p = torch.tensor([[0.1, 0.2, 0.05, 0.15, 0.2, 0.3]])
+    assert by_word(p.log(), torch.tensor([[1, 3, 1, 3]])).exp()[0].tolist() == pytest.approx([0.1, 0.45, 0, 0.45, 0, 0])
