@@ -3,7 +3,7 @@
     python scripts/domains.py travel 1500 > travel.tsv
 
 The wordings on one line mean the same. A slot's values before the `|` are in the pairs, and those after it are not.
-The checks were tuned on `shop`, and never on `travel`.
+The checks' limits were tuned on `shop`, and never on `travel`.
 """
 
 import random
