@@ -10,6 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from paraphrase_kit.corpus.conllu import conllu_sentences, peek_conllu
 from paraphrase_kit.corpus.delimited import MAX_TITLE_ROWS, looks_like_table, read_rows
 from paraphrase_kit.generate.choosing import Answer
@@ -26,6 +28,7 @@ ADVICE = dict(  # given once for each cause
     evidence="To get such sentences without the checks, add --no-faithful. Read them, since many are wrong.",
     doubt="A larger --doubt admits less likely wordings.",
     unknown=f"For real text, train on real data: {program()} train --model gcn-luong --data quora --preset quick")
+SAME_DRAWS = "The other draws gave nothing new, as when a model ignores its z. --temperature 1.5 varies the words."
 
 
 # A table with a column of sentences, for --column
@@ -60,6 +63,7 @@ class InputTable:
             self.lines.append(line)
 
 
+@torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)  # it compiles for each shape, and a search has many
 def generate(run: Path, sentences: list[str], input: str | None, column: str | None, out: Path | None, drafts: bool,
              scores: bool, as_json: bool, device: str, parser: str | None, **options: Any) -> None:
     as_csv = column is not None or (out is not None and out.suffix.lower() == ".csv")
@@ -98,6 +102,7 @@ def answers(paraphraser: Paraphraser, items: Iterable[Any], table: InputTable | 
     items = iter(items)
     causes: Counter[str] = Counter()
     done = 0
+    is_told = False  # why an input has fewer paraphrases than were asked for
     last_told = time.monotonic()
     while group := list(islice(items, LINES if total else 1)):
         if not done and not table and isinstance(group[0], str) and looks_like_table(group):
@@ -109,6 +114,10 @@ def answers(paraphraser: Paraphraser, items: Iterable[Any], table: InputTable | 
         for item, answer in zip(group, paraphraser.answers(group, first=done + 1, **options), strict=True):
             yield (item if isinstance(item, str) else item[0]), answer
             done += 1
+            if 0 < len(answer.paraphrases) < options["n"] and not is_told:
+                why = SAME_DRAWS if options["sample"] else "The other candidates were repeats, or failed a check."
+                note(f"Sentence {done} has only {len(answer.paraphrases)} of {options['n']} paraphrases. {why}")
+                is_told = True
             if answer.paraphrases:
                 continue
             why = f"it {answer.reason or 'has no words'}."

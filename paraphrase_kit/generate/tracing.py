@@ -14,7 +14,7 @@ from data import BOS, EOS, MARKS, make_source
 from gcn import SyntacticGCN, by_label
 from paraphrase_kit.generate import page
 from paraphrase_kit.models.bundle import ModelBundle, as_hypothesis
-from paraphrase_kit.models.search import GREEDY, search
+from paraphrase_kit.models.search import GREEDY
 from paraphrase_kit.text.spelling import Speller
 from redecode import ReDecode
 
@@ -29,7 +29,7 @@ class Trace(NamedTuple):
     heads: Tensor                # (J,) each token's head, and a root's own position. Empty if no tree is read
     labels: list[str]            # the label of the arc from that head
     adjacency: Tensor            # (J, J) 1 at [u, v] if token u is the head of token v
-    gates: list[Tensor]          # for each of our GCN layers (J, 2): each token's arc, downwards and upwards
+    gates: list[Tensor]          # for each of our GCN layers (J, 2): each token's arc, down and up. NaN for a root
     drafts: list[list[str]]      # for each decoder its I tokens
     attention: list[Tensor]      # for each decoder (I, J). A later decoder's columns are the draft before
     probabilities: list[Tensor]  # for each decoder (I, len(words))
@@ -45,7 +45,7 @@ def trace(bundle: ModelBundle, speller: Speller) -> Trace:
     source = make_source([sentence], bundle.vocabulary).to(bundle.device)
     with watching(model) as calls:
         state, drafts = bundle.start(source)
-    (last,), = search(bundle.step, state, 1, bundle.device, bundle.settings.max_length, bundle.avoiding_unk(GREEDY))
+    (last,), = bundle.search(state, 1, bundle.avoiding_unk(GREEDY))
     chain = [as_hypothesis(draft, 0) for draft in drafts] + [last]
     output = bundle.spell(chain, sentence, replace_unk=True)
 
@@ -103,10 +103,11 @@ def watching(model: nn.Module) -> Iterator[list[Any]]:
 
 
 def gates_of(layer: SyntacticGCN, h: Tensor, A: Tensor, labels: Tensor) -> Tensor:
-    """Eq. 4: how open the arc into each word is, downwards and upwards. (J, 2)"""
+    """Eq. 4: how open the arc into each word is, downwards and upwards. A root has no arc, and gets NaN. (B, J, 2)"""
     mapped = torch.stack([by_label(layer.down, A.mT @ h, labels), by_label(layer.up, h, labels)], 2)
     mapped[..., :h.shape[-1]] = 1  # the message of a vector of ones is its gate
-    return layer.message(mapped)[..., 0].cpu()
+    has_arc = A.sum(1)[..., None] > 0
+    return layer.message(mapped)[..., 0].where(has_arc, torch.nan).cpu()
 
 
 def explain(bundle: ModelBundle, speller: Speller) -> page.Page:
