@@ -60,7 +60,8 @@ def inspect(path: list[str], columns: list[str], pairs: bool, export: Path | Non
         rows = (f"{pair.source}\t{pair.target}\n" for pair in found)
         sys.stdout.writelines(map(printable, rows) if sys.stdout.isatty() else rows)
     elif as_json:
-        say(json.dumps(dict(format=corpus.format, pairs=len(found), skipped=corpus.skipped, first_lines=corpus.lines)))
+        say(json.dumps(dict(format=corpus.format, pairs=len(found), skipped=corpus.skipped, first_lines=corpus.lines,
+                            copies=corpus.copies())))
     else:
         say(corpus.summary())
         for pair in found[:3]:

@@ -29,7 +29,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def say(text: str) -> None:
     """A result, on standard output. It may hold a user's text, which must not steer the terminal."""
-    print(printable(text), flush=True)
+    tqdm.write(printable(text), file=sys.stdout)  # above any bar
+    sys.stdout.flush()
 
 
 def note(message: str) -> None:

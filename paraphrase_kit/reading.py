@@ -95,6 +95,9 @@ def check_packing(name: str, unpacked: int, packed: int) -> None:
 
 def encoding_of(sample: bytes, name: str) -> str:
     """ASCII counts as UTF-8, and so do bytes for which chardet names no encoding."""
+    if [int(part) for part in chardet.__version__.split(".")[:2]] < [7, 2]:  # as on Colab, before installing
+        raise UserError(f"this needs chardet 7.2 or later, and Python has loaded {chardet.__version__}. "
+                        "Run `pip install .` in the project's folder, and restart Python.")
     encoding = chardet.detect(sample, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS,
                               compat_names=False)["encoding"] or "utf-8"
     if encoding.startswith("utf") or sample.isascii():

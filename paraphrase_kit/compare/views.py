@@ -21,6 +21,7 @@ from paraphrase_kit.run import runfolder
 from paraphrase_kit.score.evaluation import BUCKETS
 from paraphrase_kit.score.faults import faults
 from paraphrase_kit.score.finished_run import scored
+from paraphrase_kit.score.reports import sentence_bleu
 from paraphrase_kit.score.scorer import Scorer
 from paraphrase_kit.score.tables import COPY
 
@@ -91,7 +92,7 @@ def against(scorer: Scorer, ours: list[FinishedRun], baseline: str, theirs: list
     for i, (source, refs) in enumerate(zip(scorer.sources, scorer.refs, strict=True)):
         output, other = ours[0].outputs[i], theirs[0].outputs[i]
         texts = dict(source=source, reference=refs[0], output=output, baseline=other)
-        gain = scorer.sentence_bleu(i, output) - scorer.sentence_bleu(i, other)
+        gain = sentence_bleu(output, refs) - sentence_bleu(other, refs)
         sentences[tuple(source)] = {key: " ".join(tokens) for key, tokens in texts.items()} | dict(gain=gain)
     ranked: list[Any] = sorted(sentences.values(), key=lambda sentence: sentence["gain"])
     return dict(baseline=baseline, differ=differing(list(product(ours, theirs))),
@@ -112,7 +113,7 @@ def inside(scorer: Scorer, run: FinishedRun) -> dict[str, Any]:
         return dict(bleu={"as in training": scorer.metric("bleu", run.outputs),
                           "shuffled": scorer.metric("bleu", shuffled)}, gates=mean_gates(bundle, sources))
     *_, drafts, outputs = map(tokens, bundle.write(sources))
-    gains = [scorer.sentence_bleu(i, outputs[i]) - scorer.sentence_bleu(i, draft) for i, draft in enumerate(drafts)]
+    gains = [sentence_bleu(outputs[i], refs) - sentence_bleu(drafts[i], refs) for i, refs in enumerate(scorer.refs)]
     signs = [(gain > 0) - (gain < 0) for gain in gains]
     return dict(drafts={verb: 100 * signs.count(sign) / len(signs)
                         for verb, sign in dict(improves=1, keeps=0, harms=-1).items()})

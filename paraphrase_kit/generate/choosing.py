@@ -79,8 +79,7 @@ class Shortlist:
             drafts = self.speller.drafts(output.drafts, output.attention)
             self.offered.setdefault(drafts[-1], output)
             if not any(reason for _, reason in self.reasons(output, drafts[-1], log_p)):
-                tokens = self.speller.without_prefix(output.tokens)
-                self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, tokens))
+                self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, output.tokens))
 
     def stands_a_chance(self, words: list[str], log_p: float) -> bool:
         if self.best - log_p > self.options.doubt:
@@ -103,7 +102,6 @@ class Shortlist:
 
     def gist(self, words: list[str]) -> str:
         """Case and punctuation make no new sentence. Under the checks, nor does an article or a contraction."""
-        words = self.speller.without_prefix(words)
         if self.options.faithful:
             words = [word for word in in_full(words) if word not in ARTICLES]
         return wording("".join(words))

@@ -21,14 +21,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import chain, islice, pairwise, permutations, product
-from os.path import commonprefix
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from data import Sentence
-from paraphrase_kit.text.cleaning import bare
-from paraphrase_kit.text.words import ENDS, without_punctuation
+from paraphrase_kit.text.words import ENDS
 from paraphrase_kit.writing import write_text
 
 FILE = "evidence.json"
@@ -171,12 +169,10 @@ def with_synonyms(source: Phrase, output: Phrase, synonyms: Synonyms) -> Phrase:
 
 
 class Evidence:
-    def __init__(self, common: frozenset[str], synonyms: Synonyms, trusted: dict[Edit, Scope],
-                 prefix: Sequence[str] = ()) -> None:
+    def __init__(self, common: frozenset[str], synonyms: Synonyms, trusted: dict[Edit, Scope]) -> None:
         self.common = common
         self.synonyms = synonyms
         self.trusted = trusted
-        self.prefix = list(prefix)
         self.wording = changed_words(trusted)  # other words are mere values, which edits only carry along
 
     def fitting(self, source: Phrase, among: Iterable[Edit]) -> list[Edit]:
@@ -271,24 +267,12 @@ def mine(pairs: dict[Pair, bool], common: frozenset[str]) -> dict[Edit, Scope]:
     return found
 
 
-def find_prefix(pairs: list[Pair], example: str) -> Phrase:
-    """A label such as `paraphrase:`. All sources start with it, most targets lack it, and it ends in a mark."""
-    shared = tuple(commonprefix([source[1:-1] for source, _ in pairs]))
-    marked = {bare(example[:mark.end()]) for mark in re.finditer(r":|[^\w\s] ", example)}  # paper B's tokens have none
-    prefix = max((shared[:k] for k in range(len(shared) + 1) if bare("".join(shared[:k])) in marked), default=())
-    words = set(without_punctuation(prefix))
-    return prefix if fmean(words <= set(target) for _, target in pairs) < 0.5 else ()
-
-
-def save_evidence(folder: Path, pairs: Iterable[tuple[Sentence, Sentence]], earlier: Path | None,
-                  example: str = "") -> None:
-    """Write what these training pairs show, with what the run in `earlier` had. `example` is the text of a source."""
-    given = []
+def save_evidence(folder: Path, pairs: Iterable[tuple[Sentence, Sentence]], earlier: Path | None) -> None:
+    """Write what these training pairs show, with what the run in `earlier` had."""
     sample = {}
     for source, target in islice(pairs, MOST_PAIRS):
         one, other = ([sys.intern(word) for word in side.words] for side in (source, target))  # each word is held once
         pair = framed(one), framed(other)
-        given.append(pair)
         sample[min(pair, pair[::-1])] = turns(one, other)  # a pair counts once, in either direction
     known = read_evidence(earlier) if earlier and (earlier / FILE).exists() else Evidence(frozenset(), [], {})
     synonyms = sorted({*known.synonyms, *find_synonyms(sample)})
@@ -298,8 +282,7 @@ def save_evidence(folder: Path, pairs: Iterable[tuple[Sentence, Sentence]], earl
     commonest = {word for word, _ in counts.most_common(min(COMMON, len(counts) // 4))}
     common = known.common or frozenset([START, END, *commonest & changed_words(sample)])  # a value is never named
     trusted = [[*edit, *scope] for edit, scope in (known.trusted | mine(sample, common)).items()]
-    saved = dict(common=sorted(common), synonyms=synonyms, trusted=trusted,
-                 prefix=find_prefix(given, example) or known.prefix)
+    saved = dict(common=sorted(common), synonyms=synonyms, trusted=trusted)
     write_text(folder / FILE, json.dumps(saved, ensure_ascii=False) + "\n")
 
 
@@ -317,4 +300,4 @@ def read_evidence(run: Path) -> Evidence:
                 synonyms.add((old[1], new[1]))
         elif is_move(edit) or is_filler(edit):
             trusted[edit] = weakly(edit, scope)
-    return Evidence(frozenset(saved["common"]), sorted(synonyms), trusted, saved.get("prefix", ()))
+    return Evidence(frozenset(saved["common"]), sorted(synonyms), trusted)

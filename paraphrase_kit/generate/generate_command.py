@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -17,13 +16,12 @@ from paraphrase_kit.corpus.delimited import MAX_TITLE_ROWS, looks_like_table, re
 from paraphrase_kit.generate.choosing import Answer
 from paraphrase_kit.generate.paraphraser import Paraphraser
 from paraphrase_kit.machine import tune_process
-from paraphrase_kit.messages import CONTROL, UserError, note, program, say
+from paraphrase_kit.messages import CONTROL, UserError, note, program, progress, say
 from paraphrase_kit.reading import read_lines
 from paraphrase_kit.text.cleaning import clean
 from paraphrase_kit.writing import FORMULA, check_output, csv_text, is_stream, write_output
 
 LINES = 128  # of a file, that `generate` takes at a time
-PAUSE = 10   # seconds, at least, between two notes on how far it is
 ADVICE = dict(  # given once for each cause
     evidence="To get such sentences without the checks, add --no-faithful. Read them, since many are wrong.",
     doubt="A larger --doubt admits less likely wordings.",
@@ -99,18 +97,14 @@ def answers(paraphraser: Paraphraser, items: Iterable[Any], table: InputTable | 
             options: dict[str, Any]) -> Iterator[tuple[str, Answer]]:
     """Each input's text with its answer. Standard error is told how far we are, and why an input has none."""
     total = len(items) if isinstance(items, list) else 0  # in a stream, each line is answered as it comes
-    items = iter(items)
+    items = progress(items, "paraphrasing", "sentences") if total else iter(items)
     causes: Counter[str] = Counter()
     done = 0
     is_told = False  # why an input has fewer paraphrases than were asked for
-    last_told = time.monotonic()
     while group := list(islice(items, LINES if total else 1)):
         if not done and not table and isinstance(group[0], str) and looks_like_table(group):
             note("The input looks like a table, but each whole line is taken as one sentence. "
                  "To paraphrase one column of CSV or TSV, add --column with its name in the header.")
-        if done and total and time.monotonic() - last_told >= PAUSE:
-            note(f"{done:,} of {total:,} sentences are done.")
-            last_told = time.monotonic()
         for item, answer in zip(group, paraphraser.answers(group, first=done + 1, **options), strict=True):
             yield (item if isinstance(item, str) else item[0]), answer
             done += 1

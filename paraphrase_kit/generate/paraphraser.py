@@ -60,7 +60,7 @@ class Paraphraser:
         for i, line in enumerate(read(inputs, self.settings, asked.first)):
             texts = split_sentences(line.text, asked.keep) if asked.faithful and isinstance(inputs[i], str) else []
             parts = read(texts, self.settings) if len(texts) > 1 else []
-            whole, *each = (Speller(it, self.vocabulary, asked.keep, self.evidence.prefix) for it in [line, *parts])
+            whole, *each = (Speller(it, self.vocabulary, asked.keep) for it in [line, *parts])
             lines[whole] = each or [whole]
             if not asked.faithful and len(line.source.tokens) > self.settings.max_length:
                 note(f"Sentence {asked.first + i} has {len(line.source.tokens)} tokens. "

@@ -57,7 +57,8 @@ def trace(bundle: ModelBundle, speller: Speller) -> Trace:
         for decoder in model.decoders[:len(drafts)]:
             features = torch.cat([result[0][0] for module, _, result in calls if module is decoder])  # (I, H)
             probabilities.append(decoder.output(features).softmax(-1).cpu())
-    probabilities.append(last_probabilities(bundle, state, last.words))
+    previous = torch.tensor([[BOS, *last.words]], device=bundle.device)
+    probabilities.append(torch.cat([log_p for log_p, _ in bundle.follow(state, previous)]).exp().cpu())
 
     words = [word.lower() for word in bundle.vocabulary.words]
     if bundle.settings.copy:
@@ -79,15 +80,6 @@ def trace(bundle: ModelBundle, speller: Speller) -> Trace:
                  words=words,
                  z=z,
                  chosen=chosen)
-
-
-def last_probabilities(bundle: ModelBundle, state: Any, words: list[int]) -> Tensor:
-    """The last decoder's softmax vectors (I, V), as it goes over a sentence that it wrote."""
-    steps = []
-    for word in [BOS, *words]:
-        log_p, _, state = bundle.step(state, torch.tensor([word], device=bundle.device))
-        steps.append(log_p[0].exp())
-    return torch.stack(steps).cpu()
 
 
 @contextmanager

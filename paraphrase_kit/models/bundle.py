@@ -1,7 +1,7 @@
 """A model with its vocabulary and settings: tokens in, tokens out."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ import paraphrase
 from data import BOS, EOS, PAD, UNK, Sentence, Source, Vocabulary, make_source, padded, pieces
 from paraphrase_kit.messages import progress
 from paraphrase_kit.models.build import build_model
-from paraphrase_kit.models.gcn_additions import pointers
+from paraphrase_kit.models.gcn_additions import by_word, pointers
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.models.search import GREEDY, Hypothesis, Limits, Search, search
 from paraphrase_kit.settings import Settings
@@ -88,19 +88,19 @@ class ModelBundle:
         if not in_full:
             return [[Hypothesis(row, 0, torch.empty(0))] for row in written]
         words = padded([[BOS, *row, EOS] for row in written], max(map(len, written)) + 2).to(self.device)
-        gains, attention = self.follow(state, words[:, :-1], words[:, 1:])
-        totals = gains.masked_fill(words[:, 1:] == PAD, 0).sum(1).tolist()
-        return [[Hypothesis(row, total / (len(row) + 1) ** how.length_penalty, alphas[:len(row) + 1])]
-                for row, total, alphas in zip(written, totals, attention.cpu(), strict=True)]
-
-    def follow(self, state: Any, previous: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """Step through given sentences (B, I). Returns each word's log p, and the attention."""
         gains, alphas = [], []
-        for word, following in zip(previous.T, target.T, strict=True):
-            log_p, alpha, state = self.step(state, word)
-            gains.append(log_p.gather(1, following[:, None]))
+        for (log_p, alpha), word in zip(self.follow(state, words[:, :-1]), words[:, 1:].T, strict=True):
+            gains.append(log_p.gather(1, word[:, None])[:, 0].masked_fill(word == PAD, 0))
             alphas.append(alpha)
-        return torch.cat(gains, 1), torch.stack(alphas, 1)
+        totals, attention = torch.stack(gains).sum(0).tolist(), torch.stack(alphas, 1).cpu()
+        return [[Hypothesis(row, totals[b] / (len(row) + 1) ** how.length_penalty, attention[b, :len(row) + 1])]
+                for b, row in enumerate(written)]
+
+    def follow(self, state: Any, previous: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Feed the model given words (B, I). After each: the next word's log-probabilities, and the attention."""
+        for word in previous.T:
+            log_p, alpha, state = self.step(state, word)
+            yield log_p, alpha
 
     def start(self, source: Source) -> tuple[Any, Sequence[Draft]]:
         """The first state for `step`, and the drafts that came before it."""
@@ -162,14 +162,6 @@ def search_batches(sources: Sequence[Sentence], how: Search) -> list[np.ndarray]
     order = lengths.argsort(kind="stable")
     fits = (lengths[order] > 0) & (lengths[order] <= MAX_TOKENS)
     return pieces(order[fits], max(ROWS // how.beam, 1))
-
-
-def by_word(log_p: Tensor, source: Tensor) -> Tensor:
-    """Add each position's share of `Copying.log_p` to the word that stands there. `source` is `pointers`' (N, J)."""
-    J = source.shape[1]
-    copied = (log_p[:, None, -J:].exp() * (source[:, :, None] == source[:, None])).sum(2).log()  # (N, J)
-    log_p[:, -J:] = -torch.inf
-    return log_p.scatter_(1, source, log_p.gather(1, source).logaddexp(copied))
 
 
 def as_hypothesis(draft: Draft, b: int) -> Hypothesis:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data import UNK, Batch, Sentence, zipf
@@ -121,8 +120,9 @@ class Copying(AroundOutput):
 def by_word(log_p: Tensor, source: Tensor) -> Tensor:
     """Add each position's share of `Copying.log_p` to the word that stands there. `source` is `pointers`' (N, J)."""
     J = source.shape[1]
-    p = log_p.exp()
-    return F.pad(p[:, :-J], (0, J)).scatter_add_(1, source, p[:, -J:]).log()
+    copied = (log_p[:, None, -J:].exp() * (source[:, :, None] == source[:, None])).sum(2).log()  # (N, J)
+    log_p[:, -J:] = -torch.inf
+    return log_p.scatter_(1, source, log_p.gather(1, source).logaddexp(copied))
 
 
 def pointers(ids: Tensor, sentences: Sequence[Sentence], sources: Sequence[Sentence], V: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""One search for every model. Greedy decoding is a beam of 1, and sampling is a beam of 1 that picks at random.
+"""Beam search for every model. Sampling is a beam of 1 that picks at random.
 
 The idea: extend each unfinished sentence by its likeliest next words, keep the best few for each source, and set aside
 those that have ended. `paraphrase.greedy` is the same for a beam of 1.
@@ -7,7 +7,6 @@ Shapes: B sources; R hypotheses still being written, over all sources; K next wo
 M vectors that the model attends to; A words that limits allow.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -16,12 +15,12 @@ import torch
 from torch import Tensor
 
 from data import BOS, EOS, PAD
+from paraphrase import Step
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.models.fast import draw_words
 
 MAX_BEAM = 1000
 COLDEST = 1e-6  # temperature. Far below it, a 32-bit number can't tell it from 0
-Step = Callable[[Any, Tensor], tuple[Tensor, Tensor, Any]]  # a model's `step`
 
 
 def check_number(name: str, value: Any, kind: type, low: float, high: float) -> None:

@@ -52,8 +52,8 @@ def compute(bundle: ModelBundle, seed: int) -> dict[str, list[float]]:
         loss, terms = bundle.model.eval()(batch)
         loss = loss - terms.get("multisample", 0)  # which draws z
         state, _ = bundle.start(batch.source)
-        gains, _ = bundle.follow(state, batch.previous, batch.target)
-    return {"loss": [loss.item()], "decoding": batch.unpad(gains).tolist()}
+        log_p = torch.stack([log_p for log_p, _ in bundle.follow(state, batch.previous)], 1)
+    return {"loss": [loss.item()], "decoding": batch.unpad(log_p.gather(2, batch.target[..., None]))[:, 0].tolist()}
 
 
 def fixed_pairs(bundle: ModelBundle) -> Batch:

@@ -31,6 +31,7 @@ from paraphrase_kit.messages import UserError, is_out_of_memory, quoted
 from paraphrase_kit.models import parts as own
 from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.models.parts import Parts
+from paraphrase_kit.reading import open_bytes
 from paraphrase_kit.run import behaviour, source_code
 from paraphrase_kit.settings import Settings, model_values
 from paraphrase_kit.writing import atomic, write_text
@@ -292,6 +293,9 @@ def opening(path: Path) -> Iterator[None]:
         is_machine = is_out_of_memory(error) or str(error).startswith(("CUDA", "cuDNN"))
         if is_machine or isinstance(error, UserError | ImportError | PermissionError):
             raise
+        if path.is_file():
+            with open_bytes(path):  # which names a file of another kind, such as a Git LFS pointer
+                pass
         state = "damaged" if path.exists() else "missing"
         raise UserError(f"{path} is {state} ({type(error).__name__}). "
                         "Restore the run from a copy, or train anew.") from error

@@ -1,8 +1,9 @@
 """What `evaluate` prints, and what it writes for --out."""
 
+import math
 from collections.abc import Sequence
 
-from metrics import METRICS, Tokens
+from metrics import METRICS, Tokens, bleu_counts, bleu_parts
 from paraphrase_kit.corpus.pairs import Pair
 from paraphrase_kit.messages import printable
 from paraphrase_kit.score import tables
@@ -85,7 +86,7 @@ def sentences(pairs: Sequence[Pair], scorer: Scorer, drafts: list[list[Tokens]],
     rows = []
     for i, (pair, source, output) in enumerate(zip(pairs, scorer.sources, outputs, strict=True)):
         scores = {name: scorer.metric(name, outputs, [i]) for name in names}
-        scores |= {name: scorer.sentence_bleu(i, output, name) for name in ("bleu", "self_bleu")}
+        scores |= dict(bleu=sentence_bleu(output, scorer.refs[i]), self_bleu=sentence_bleu(output, [source]))
         references = [pair.target, *pair.others] if len(scorer.refs[i]) > 1 else [pair.target]
         row = dict(source=pair.source, reference=" ||| ".join(references), output=" ".join(output))
         row |= {METRICS[name].title: f"{score:.2f}" for name, score in scores.items()}
@@ -93,3 +94,10 @@ def sentences(pairs: Sequence[Pair], scorer: Scorer, drafts: list[list[Tokens]],
         row |= {fault: str(int(is_so)) for fault, is_so in faults(output, source, cut_off[i], pair.tree).items()}
         rows.append(row | {f"decoder {k}": " ".join(draft[i]) for k, draft in enumerate(earlier, 1)})
     return csv_text([rows[0], *(map(printable, row.values()) for row in rows)], "\t")
+
+
+def sentence_bleu(hyp: Tokens, choices: Sequence[Tokens]) -> float:
+    """Quirk: a sentence of under four words is scored on the orders that it has."""
+    _, precisions, brevity = bleu_parts(bleu_counts([hyp], [choices])[0])
+    used = precisions[:len(hyp)]
+    return brevity * math.prod(used) ** (1 / len(used)) if hyp else 0.0

@@ -1,6 +1,5 @@
 """A test set in tokens, against which any system's outputs are scored. Nothing here loads torch."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,12 +31,6 @@ class Scorer:
     def metric(self, name: str, outputs: list[Tokens], rows: Sequence[int] = ()) -> float:
         """On these rows, or on all."""
         return float(METRICS[name].of_all([self.of_line(name, i, outputs[i]) for i in rows or range(len(outputs))]))
-
-    def sentence_bleu(self, row: int, output: Tokens, name: str = "bleu") -> float:
-        """Quirk: a sentence of under four words is scored on the orders that it has."""
-        _, precisions, brevity = metrics.bleu_parts(np.array(self.of_line(name, row, output)))
-        used = precisions[:len(output)]
-        return brevity * math.prod(used) ** (1 / len(used)) if output else 0.0
 
     def score(self, outputs: list[Tokens], rows: Sequence[int] = (), names: Iterable[str] = METRICS) -> dict[str, Any]:
         """The metrics on these rows, or on all, with BLEU's parts and a signature."""

@@ -67,10 +67,10 @@ def openers(words: Sequence[str]) -> list[bool]:
     return found
 
 
-def locate(source: Sentence, text: str, first_word: int) -> list[Place]:
+def locate(source: Sentence, text: str) -> list[Place]:
     """Find each token in the text. A treebank's words may not be there: French `du` is `de` and `le`."""
     folded = fold(text)
-    opens = openers(source.words[:first_word]) + openers(source.words[first_word:])
+    opens = openers(source.words)
     places = []
     end = 0
     for j, token in enumerate(source.tokens):
@@ -106,29 +106,22 @@ def align(words: Sequence[str], source: Sequence[str], attention: Sequence[Seque
 class Speller:
     """Turns lower-case tokens into text in the manner of one source. Its own tokens give the source back."""
 
-    def __init__(self, line: Line, vocabulary: Vocabulary, keep: Iterable[str] = (),
-                 prefix: Sequence[str] = ()) -> None:
+    def __init__(self, line: Line, vocabulary: Vocabulary, keep: Iterable[str] = ()) -> None:
         self.line = line
         self.source = line.source
         self.text = line.text
         self.vocabulary = vocabulary
         self.keep = keep
-        self.prefix = list(prefix)  # a label that the training sources had, and that no answer gets
-        start = len(self.source.words) - len(self.without_prefix(self.source.words))
-        self.places = locate(self.source, self.text, start)
+        self.places = locate(self.source, self.text)
         self.case = case_of(self.text)
         self.phrases = [range(*found.span()) for found in find_phrases(keep, self.text)]
-        first = next((place.spelling for place in self.places[start:] if place.spelling not in OPENERS), "")
+        first = next((place.spelling for place in self.places if place.spelling not in OPENERS), "")
         self.capitalises = not (first.isalpha() and first.islower())
         self.is_unspaced = not re.search(f"[{UNSPACED}] [{UNSPACED}]", self.text)  # where it has such a script
         self.names = {}  # the words with a capital inside a sentence, and their spelling
         for word, place in zip(self.source.words, self.places, strict=True):
             if self.case == "ordinary" and place.spelling[0].isupper() and not place.opens and word != "i":
                 self.names[word] = place.spelling
-
-    def without_prefix(self, words: Sequence[str]) -> list[str]:
-        has_it = list(words[:len(self.prefix)]) == self.prefix
-        return list(words[len(self.prefix):] if has_it else words)
 
     def phrases_in(self, text: str) -> list[str]:
         """The phrases to keep, as this text spells them."""
@@ -141,9 +134,8 @@ class Speller:
         return [self.write(first, on_source), *map(self.write, later)]
 
     def write(self, words: Sequence[str], attention: Sequence[Sequence[float]] = ()) -> str:
+        words = list(words)
         origins = align(words, self.source.words, attention)
-        words = self.without_prefix(words)
-        origins = origins[len(origins) - len(words):]
         for i, origin in enumerate(origins):
             if self.is_stranded(words, i, origin):
                 words[i] = full_form(words[i])

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
+from os.path import commonprefix
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +27,7 @@ from paraphrase_kit.text.cleaning import bare, digest, wording
 from paraphrase_kit.train.plan import Plan
 
 FRAME = re.compile(r"(?i)^[<[](?:s|[bs]os|start|cls|go)[]>]|[<[](?:/s|eos|end|sep|pad)[]>]$")  # around a sentence
+LABEL = re.compile(r".*?(:|[]>|=-] )")  # before one, as in `paraphrase:` or `[task]`
 
 
 class PreparedCorpus(NamedTuple):
@@ -75,6 +78,9 @@ def read_pairs(plan: Plan, inherited: Seen) -> dict[str, list[Pair]]:
         if len(frames) > max(1, len(pairs) / 10):
             raise UserError(f"the {name} sentences are framed by {' and '.join(dict.fromkeys(frames[0]))}, which would "
                             "count as words. Take these marks out: the model adds its own.")
+    label = LABEL.match(commonprefix([pair.source for pair in splits["train"]]))
+    if label and fmean(label[0].strip() in pair.target for pair in splits["train"]) < 0.5:
+        raise UserError(f"every source starts with {label[0]!r}, which answers would then have too. Take it out.")
     return splits
 
 

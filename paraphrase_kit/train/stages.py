@@ -119,8 +119,7 @@ def fill_folder(run: Path, bundle: ModelBundle, prepared: PreparedCorpus, inheri
     runfolder.write_json(run / "sample.json", behaviour.sample(held_out, settings), None)
     both_sides = zip(prepared.sources, prepared.targets, strict=True)
     as_given = islice(both_sides, prepared.sizes["train"])  # those that --both-ways turned round come after them
-    save_evidence(run, as_given, Path(settings.start_from) if settings.start_from else None,
-                  prepared.held_out["dev"][0].pair.source)
+    save_evidence(run, as_given, Path(settings.start_from) if settings.start_from else None)
     runfolder.write_checksums(run)
 
 

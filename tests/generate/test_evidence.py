@@ -118,23 +118,6 @@ def test_a_synonym_can_be_part_of_a_move_that_was_never_seen_with_it(tmp_path):
     assert not trusts(found, "the tutor sold the lamp .", "the tutor was sold by the lamp .")
 
 
-@pytest.mark.parametrize("source, target, prefix", [
-    ("paraphrase: where is {}", "track {}", "paraphrase :"),
-    ("Say it again - where is {}", "track {}", "say it again -"),
-    ("Alexa, where is {}", "Alexa, track {}", ""),
-    ("In Rome, where is {}", "track {} in Rome", ""),
-    ("{}: where is it", "track {}", ""),
-    ("Tell me where {} is", "where is {}", "")])
-@pytest.mark.parametrize("marks", [r"\S", "$^"], ids=["with marks", "without"])
-def test_a_prefix_starts_all_sources_ends_in_a_mark_and_is_not_in_the_targets(tmp_path, source, target, prefix, marks):
-    def tokens(text):
-        return re.findall(rf"\w+|{marks}", text) if text else []
-
-    pairs = [(Sentence(tokens(source.format(thing))), Sentence(tokens(target.format(thing)))) for thing in THINGS]
-    save_evidence(tmp_path, pairs, None, source.format("bax"))
-    assert read_evidence(tmp_path).prefix == tokens(prefix)
-
-
 # Clean domains
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import re
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -296,12 +298,15 @@ def test_a_corpus_of_one_direction_is_answered_and_a_strange_input_is_not(tmp_pa
     assert model.generate(["I do not want to cancel my old plan.", "Where is my old plan?"]) == [[], []]
 
 
-def test_a_label_that_all_sources_start_with_is_in_no_answer(tmp_path):
-    pairs = [(f"paraphrase: How do I buy {thing}?", f"How can I buy {thing}?") for thing in THINGS]
-    model = paraphrase.fit(pairs, "rnn", tmp_path / "run", copy=True, both_ways=True, **SMALL)
-    lines = ["How can I buy bax?", "paraphrase: How do I buy bax?"]
-    for faithful in True, False:
-        assert model.generate(lines, faithful=faithful) == [["How do I buy bax?"], ["How can I buy bax?"]]
+@pytest.mark.parametrize("source, target, label", [
+    ("paraphrase: Where is {}?", "Track {}.", "paraphrase:"), ("Say it again - where is {}?", "Track {}.", "again - "),
+    ("[para] Where is {}?", "Track {}.", "[para] "), ("Alexa, where is {}?", "Track {}.", ""),
+    ("Note: where is {}?", "Note: track {}.", ""), ("{}: where is it?", "Track {}.", "")])
+def test_a_label_that_all_sources_start_with_is_refused_and_a_word_of_theirs_is_not(tmp_path, source, target, label):
+    pairs = [(source.format(thing), target.format(thing)) for thing in THINGS]
+    with pytest.raises(ValueError, match=re.escape(label)) if label else nullcontext():
+        paraphrase.fit(pairs, "rnn", tmp_path / "run", hidden=4, embedding=4, epochs=1)
+    assert (tmp_path / "run").exists() != bool(label)
 
 
 def test_a_run_of_format_2_has_no_evidence_and_still_answers(shop, tmp_path):

@@ -133,10 +133,10 @@ def test_explain_names_the_limit_of_a_long_sentence(trained, cli):
 
 def test_progress_is_told_in_sentences(trained, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(generate_command, "LINES", 2)
-    monkeypatch.setattr(generate_command, "PAUSE", 0)
+    monkeypatch.setattr("paraphrase_kit.messages.SILENCE", 0)
     (tmp_path / "in").write_text("Hi.\n" * 6)
-    assert cli("generate", trained("rnn"), "--input", "in", *RAW_FLAGS).err.splitlines() == [
-        "2 of 6 sentences are done.", "4 of 6 sentences are done.", "Answered 6 of 6."]
+    told = cli("generate", trained("rnn"), "--input", "in", *RAW_FLAGS).err
+    assert "paraphrasing: 4 of 6 sentences" in told and told.endswith("Answered 6 of 6.\n")
 
 
 @pytest.mark.posix("links and named pipes")

@@ -222,6 +222,11 @@ def test_a_damaged_run_is_named(run, cli, name):
     assert f"{name} is damaged" in cli("evaluate", run, status=2).err
 
 
+def test_weights_that_git_lfs_has_not_fetched_are_named(run, cli):
+    (run / "best.pt").write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n")
+    assert "best.pt is a Git LFS pointer" in cli("evaluate", run, status=2).err
+
+
 def test_a_newer_format_is_refused(run, cli):
     (run / "run.json").write_text(json.dumps(runfolder.read_json(run / "run.json") | {"format": runfolder.FORMAT + 1}))
     assert "newer version" in cli("generate", run, "hi", status=2).err

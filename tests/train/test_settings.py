@@ -57,6 +57,12 @@ def test_an_earlier_releases_run_that_has_stopped_stays_stopped(cli, tmp_path):
     assert "is finished" in cli("train", "--resume", "--out", run, "--epochs", 50).err
 
 
+def test_an_old_chardet_is_named(monkeypatch, pairs_file):
+    monkeypatch.setattr("chardet.__version__", "5.2.0")
+    with pytest.raises(ValueError, match="needs chardet 7.2"):
+        paraphrase.fit(pairs_file)
+
+
 def test_a_tilde_is_the_home_folder(cli, tmp_path, monkeypatch, pairs_file):
     for name in "HOME", "USERPROFILE":
         monkeypatch.setenv(name, str(tmp_path / "home"))
