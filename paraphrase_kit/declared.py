@@ -99,6 +99,7 @@ ABOUT: dict[str, dict[str, Any]] = dict(  # help and limits for the fields of th
     readout=dict(help="size of the vector that chooses a word; 0 is --hidden", below=10**7),
     latent=dict(help="size of z", **SIZE),
     decoders=dict(help="decoders in the chain", least=1, below=33),
+    projection_std=dict(help="standard deviation of the first weights between two decoders"),
     attention=dict(help="Luong attention"),
     posterior_reference=dict(help="in training, z also reads the reference"),
     multisample=dict(help="add the loss of Eq. 5"),

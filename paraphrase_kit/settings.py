@@ -81,7 +81,7 @@ def lacking(s: Settings) -> dict[str, str]:
     for is_lacking, names, reason in [
         (s.gcn_layers == 0, "gates gcn_weights edges edge_dropout gcn_dropout residual", "needs a GCN layer"),
         (s.draft != "teacher", "draft_gradient", "needs --draft teacher"),
-        (s.decoders == 1, "draft draft_gradient see_source reread share_decoders", "needs two decoders or more"),
+        (s.decoders == 1, "draft draft_gradient projection_std see_source reread share_decoders", "needs two decoders"),
         (s.tie, "readout", "is as large as --embedding, under --tie"),
         (s.schedule == "linear", "rate_decay", "needs --schedule plateau"),
         (s.given_trees, "both_ways", "needs the targets' trees too, and only the sources come with trees"),

@@ -85,23 +85,23 @@ class Ours(Contender):
         prepared = preparing.prepare_splits(read_splits(settings), settings)
         self.dev = [example.source for example in prepared.held_out["dev"]]
         self.bundle = stages.first_weights(settings, prepared.vocabulary(settings), CPU, {})
-        self.trainer = Trainer(self.bundle, prepared.sources, prepared.targets)
+        self.trainer = Trainer(self.bundle, prepared.sources, prepared.targets, [], Path())
+        self.trainer.take_stock = lambda: None  # type: ignore[method-assign]
         self.model = self.bundle.model
-        self.batches = self.trainer.batches()
+        self.batches = self.trainer.run()
 
     def epoch(self) -> int:
         """Its steps."""
         return self.trainer.per_epoch
 
     def learn(self, batch: Any) -> tuple[int, float]:
-        self.trainer.progress.sums = {}
-        next(self.trainer.steps([batch]))
-        sums = self.trainer.progress.sums
-        return int(sums["words"]), float(sums["loss"] / sums["words"])
+        """Our trainer takes the step as it is asked for the batch."""
+        taken, loss, _ = batch
+        return int(taken.lengths.sum()), loss.item() / taken.lengths.float().mean().item()
 
     def outputs(self, beam: int) -> list[list[str]]:
         from paraphrase_kit.models.search import Search
-        return [found[0].tokens for found in self.bundle.decode(self.dev, Search(beam))]
+        return self.bundle.write(self.dev, Search(beam))[-1]
 
     def fix_lengths(self) -> None:
         kind = type(self.model)

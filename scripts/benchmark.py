@@ -1,7 +1,8 @@
 """Speed and memory, as ratios measured side by side. Run it on an idle machine. It exits 1 if a check fails.
 
-    python scripts/benchmark.py --data QUORA_FILE [quality] [models] [busy] [metrics] [scale] [paper] [release] [first]
+    python scripts/benchmark.py --data QUORA_FILE [PART ...]
 
+The parts are quality, models, busy, metrics, scale, paper, release, first and commands.
 Each model runs in a process of its own (bench_worker.py), so that it has its own peak memory, and they take turns.
 Each part leaves a record of its figures in --out.
 """
@@ -12,7 +13,6 @@ import math
 import os
 import platform
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -27,6 +27,7 @@ from unittest.mock import patch
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
+import bench_commands
 import numpy as np
 import torch
 from peers import nltk_wordnet, standard_scores
@@ -38,8 +39,6 @@ from paraphrase_kit.cli import THREADS
 from paraphrase_kit.corpus import parsing, readers
 from paraphrase_kit.corpus.examples import Example
 from paraphrase_kit.corpus.splits import read_splits
-from paraphrase_kit.run.runfolder import read_log
-from paraphrase_kit.score.finished_run import read_scores
 from paraphrase_kit.score.scorer import Scorer
 from paraphrase_kit.score.wordnet import find_wordnet
 from paraphrase_kit.settings import resolve
@@ -182,6 +181,8 @@ def models_part(args: argparse.Namespace) -> Result:
         megabytes = {name: worker.ask("megabytes") for name, worker in workers.items()}
     checks = [Check(f"{job}, {model} against JoeyNMT", found[model] / found["JoeyNMT"], least=1)
               for job, found in rates.items() for model in MODELS]
+    checks += [Check(f"memory, {model} against JoeyNMT", megabytes[model] / megabytes["JoeyNMT"], most=1.2)
+               for model in MODELS]
     return rates | dict(megabytes=megabytes), checks
 
 
@@ -199,18 +200,24 @@ def release_part(args: argparse.Namespace) -> Result:
 
 
 def first_part(args: argparse.Namespace) -> Result:
-    """The README's command for real data, from a cache that has only the parser."""
-    with tempfile.TemporaryDirectory() as cache:
-        run = Path(cache, "run")
-        command = [sys.executable, str(ROOT / "paraphrase.py"), "train", "--model", "gcn-luong", "--data", args.data,
-                   "--preset", "quick", "--out", str(run)]
-        shutil.copytree(parsing.locate(PARSER), Path(cache, PARSER))
-        whole = seconds(lambda: subprocess.run(command, env=os.environ | {"PARAPHRASE_CACHE": cache}, check=True))
-        last = read_log(run)[-1]
-        test = read_scores(run)["model"]
-    figures = dict(whole=whole, training=last["seconds"], loss=last["dev"]["ce"], bleu=test["bleu"],
-                   ibleu=test["ibleu"])
-    return {"gcn-luong": figures}, [Check("its BLEU, which shows that it has trained", test["bleu"], least=10)]
+    """What a newcomer runs first, from a cache that has only the parser. With --release, beside that release."""
+    data = str(Path(args.data).resolve())
+    ours = bench_commands.readme(ROOT, data)
+    demo = bench_commands.demo()
+    checks = [Check("Quora: BLEU, which shows that it has trained", ours["bleu"], least=10),
+              Check("Quora: GB to train", ours["train"]["megabytes"] / 1000, most=1.0),
+              Check("Quora: GB to generate", ours["generate"]["megabytes"] / 1000, most=0.7),
+              Check("toy: time of train against fit", demo["train"]["seconds"] / demo["fit"]["seconds"], most=1.1)]
+    if not args.release:
+        return dict(quora=ours, toy=demo), checks
+    release = bench_commands.readme(args.release.resolve(), data)
+    checks += [Check(f"Quora: time to {job} against the release", ours[job]["seconds"] / release[job]["seconds"],
+                     most=1.03) for job in ("train", "evaluate", "generate")]
+    return dict(quora=ours, toy=demo, release=release), checks
+
+
+def commands_part(args: argparse.Namespace) -> Result:
+    return bench_commands.commands(args), []
 
 
 def busy_part(args: argparse.Namespace) -> Result:
@@ -230,7 +237,7 @@ def busy_part(args: argparse.Namespace) -> Result:
         figures[name] = dict(idle=idle, busy=busy)
         checks += [Check(f"{name}, idle: time against torch's threads", idle["torch's threads"] / idle["ours"],
                          most=1.1),
-                   Check(f"{name}, busy: time against one thread", busy["one thread"] / busy["ours"], most=1.5)]
+                   Check(f"{name}, busy: time against one thread", busy["one thread"] / busy["ours"], most=1.3)]
     return figures, checks
 
 
@@ -302,22 +309,25 @@ def paper_part(args: argparse.Namespace) -> Result:
 
 def main() -> int:
     parts = dict(quality=quality_part, models=models_part, busy=busy_part, metrics=metrics_part, scale=scale_part,
-                 paper=paper_part, release=release_part, first=first_part)
+                 paper=paper_part, release=release_part, first=first_part, commands=commands_part)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["quality", "models", "busy", "metrics"],
                         help="what to measure [quality models busy metrics]")
     parser.add_argument("--data", required=True, help="Quora's pairs")
     parser.add_argument("--glove", default="", help="word vectors, for `paper`")
-    parser.add_argument("--release", type=Path, help="a checkout of an earlier release, for `release`")
+    parser.add_argument("--release", type=Path, help="a checkout of an earlier release, for `release` and `first`")
+    parser.add_argument("--small", help="a corpus of 2,000 pairs or more, for `commands`")
+    parser.add_argument("--large", help="and one of 30,000 or more")
     parser.add_argument("--out", type=Path, default=Path("runs/speed"), help="for the records [%(default)s]")
     parser.add_argument("--plot", type=Path, help="where `quality` draws its curves [OUT/quality.svg]")
     parser.add_argument("--joey", default=ROOT / ".venv-joey",
                         help="JoeyNMT's environment, which is made if it is missing")
     args = parser.parse_args()
     asked = set(args.parts)
-    lacks_file = ("paper" in asked and not args.glove) or ("release" in asked and not args.release)
-    if asked - set(parts) or lacks_file:
-        parser.error(f"the parts are {', '.join(parts)}; paper needs --glove, and release needs --release")
+    needs = dict(paper=args.glove, release=args.release, commands=args.small and args.large)
+    if asked - set(parts) or not all(needs.get(name, True) for name in asked):
+        parser.error(f"the parts are {', '.join(parts)}. paper needs --glove, release needs --release, and commands "
+                     "needs --small and --large")
 
     machine = dict(system=f"{platform.system()} {platform.machine()}", cores=os.cpu_count(), torch=torch.__version__,
                    instructions=torch.backends.cpu.get_cpu_capability())

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from heapq import nlargest
 from itertools import combinations, product
 from statistics import fmean
 from typing import Any
@@ -88,16 +89,19 @@ def differing(couples: Sequence[tuple[FinishedRun, FinishedRun]]) -> float | Non
 
 def against(scorer: Scorer, ours: list[FinishedRun], baseline: str, theirs: list[FinishedRun]) -> dict[str, Any]:
     """The sentences are those of each row's first seed. A source that is in several pairs is shown once."""
-    sentences = {}
+    sentences: list[Any] = []
     for i, (source, refs) in enumerate(zip(scorer.sources, scorer.refs, strict=True)):
         output, other = ours[0].outputs[i], theirs[0].outputs[i]
         texts = dict(source=source, reference=refs[0], output=output, baseline=other)
         gain = sentence_bleu(output, refs) - sentence_bleu(other, refs)
-        sentences[tuple(source)] = {key: " ".join(tokens) for key, tokens in texts.items()} | dict(gain=gain)
-    ranked: list[Any] = sorted(sentences.values(), key=lambda sentence: sentence["gain"])
-    return dict(baseline=baseline, differ=differing(list(product(ours, theirs))),
-                wins=[sentence for sentence in ranked[::-1][:SHOWN] if sentence["gain"] > 0],
-                losses=[sentence for sentence in ranked[:SHOWN] if sentence["gain"] < 0])
+        sentences.append({key: " ".join(tokens) for key, tokens in texts.items()} | dict(gain=gain))
+
+    def greatest(sign: int) -> list[Any]:
+        ranked = sorted(sentences, key=lambda sentence: sign * sentence["gain"])
+        best_of_source = {sentence["source"]: sentence for sentence in ranked if sign * sentence["gain"] > 0}
+        return nlargest(SHOWN, best_of_source.values(), key=lambda sentence: sign * sentence["gain"])
+
+    return dict(baseline=baseline, differ=differing(list(product(ours, theirs))), wins=greatest(1), losses=greatest(-1))
 
 
 def inside(scorer: Scorer, run: FinishedRun) -> dict[str, Any]:

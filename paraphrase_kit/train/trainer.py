@@ -31,7 +31,7 @@ from paraphrase_kit.settings import Settings
 from paraphrase_kit.text.cleaning import digest
 from paraphrase_kit.writing import write_text
 
-POINTS = 40  # the curve has a point at each of so many first steps. After them the gaps grow with the steps
+GAP = 12     # the curve's next point comes after a twelfth of the steps so far, so the first 23 each have one
 REDRAW = 10  # seconds
 
 
@@ -62,7 +62,7 @@ class Trainer(paraphrase.Training):
             done = (self.progress.step - 1) % self.per_epoch
             for batch, loss, terms in progress(steps, job, "steps", done, self.status, self.per_epoch):
                 add_up(recent, batch, loss, terms)
-                if not self.curve or batch.number - self.curve[-1]["step"] >= batch.number // POINTS:
+                if not self.curve or batch.number - self.curve[-1]["step"] >= batch.number // GAP:
                     self.finite(means(recent)["loss"])
                     self.curve.append(dict(step=batch.number, epoch=batch.number / self.per_epoch, train=means(recent)))
                     recent = {}
