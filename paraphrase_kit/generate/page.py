@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from html import escape
 from itertools import accumulate, pairwise
 
-from data import Sentence
+from data import EOS, MARKS, Sentence
 from paraphrase_kit.charts import COLOURS, label, svg
+from paraphrase_kit.generate.tracing import Trace
 
 CELL, LETTER = 24, 8      # a heat map's cell, and a generous letter width
 GATE = 36                 # the width of a gate's box
 LONGEST = 24              # characters of a word that a picture shows
-END = "</s>"              # the end mark, as `data.MARKS` spells it
+RUNNERS_UP = 3            # beside each word that was written
 ON_A_LINE = f'font-size="11" fill="{COLOURS[1]}" stroke="white" stroke-width="5" paint-order="stroke"'
 STYLE = """
 .paraphrase { font-family: sans-serif; background: white; color: black; padding: 1em; overflow-wrap: anywhere }
@@ -24,7 +25,6 @@ STYLE = """
 .paraphrase dl { flex: 1 25em } .paraphrase dt { margin-top: 0.7em; font-weight: bold }
 .paraphrase dd { margin: 0 } .paraphrase dd i { display: inline-block; min-width: 5.5em; color: #666 }"""
 Matrix = Sequence[Sequence[float]]
-Choices = Sequence[Sequence[tuple[str, float]]]  # for each step, words with their probabilities: the written one first
 
 
 class Page(str):
@@ -132,14 +132,17 @@ def changes(old: Sequence[str], new: Sequence[str]) -> str:
     return " ".join(parts)
 
 
-def choices_table(choices: Choices) -> str:
-    """A row for each word written: its probability, as a number and a bar, and the runners-up."""
+def choices_table(trace: Trace, k: int) -> str:
+    """A row for each word that decoder k wrote: its probability, as a number and a bar, and the runners-up."""
     cell = f'style="height:{CELL}px;padding:0 8px;text-align:left;white-space:nowrap"'
     rows = [f"<tr><th {cell}>word</th><th {cell}>probability</th><th {cell}>runners-up</th></tr>"]
-    for (word, p), *others in choices:
-        bar = f'<span style="display:inline-block;height:10px;width:{50 * p:.0f}px;background:{COLOURS[0]}"></span>'
-        runners_up = " &ensp; ".join(f"{escape(shortened(other))} <small>{q:.2f}</small>" for other, q in others)
-        rows.append(f"<tr><td {cell}>{escape(shortened(word))}</td><td {cell}>{p:.2f} {bar}</td>"
+    for p, chosen in zip(trace.probabilities[k], trace.chosen[k].tolist(), strict=True):
+        likeliest = p.argsort(descending=True)[:RUNNERS_UP + 1].tolist()
+        others = [word for word in likeliest if word != chosen][:RUNNERS_UP]
+        shown = {word: escape(shortened(trace.words[word])) for word in [chosen, *others]}
+        runners_up = " &ensp; ".join(f"{shown[word]} <small>{p[word]:.2f}</small>" for word in others)
+        bar = f"display:inline-block;height:10px;width:{50 * p[chosen]:.0f}px;background:{COLOURS[0]}"
+        rows.append(f'<tr><td {cell}>{shown[chosen]}</td><td {cell}>{p[chosen]:.2f} <span style="{bar}"></span></td>'
                     f"<td {cell}>{runners_up}</td></tr>")
     return f'<table style="border-collapse:collapse;font-size:12px;margin:0">{"".join(rows)}</table>'
 
@@ -169,31 +172,30 @@ def draws_section(written: Sequence[str], draws: Sequence[Sequence[str]]) -> str
 
 
 def without_end(draft: Sequence[str]) -> Sequence[str]:
-    return draft[:-1] if draft[-1] == END else draft
+    return draft[:-1] if draft[-1] == MARKS[EOS] else draft
 
 
-def explanation(model: str, sentence: str, paraphrase: str, source: Sentence, gates: Sequence[Matrix],
-                drafts: Sequence[Sequence[str]], attention: Sequence[Matrix], choices: Sequence[Choices] = (),
-                draws: Sequence[Sequence[str]] = ()) -> Page:
-    """The whole page. `drafts`, `attention` and `choices` have an item for each decoder, end mark included."""
-    parts = [f"<h2>{escape(model)}</h2><p><b>Input:</b> {escape(sentence)}<br><b>Output:</b> {escape(paraphrase)}</p>",
+def explanation(model: str, sentence: str, trace: Trace, draws: Sequence[Sequence[str]] = ()) -> Page:
+    """The whole page. `draws` are what other draws of z wrote."""
+    source = Sentence(trace.tokens, trace.heads.tolist(), trace.labels)
+    parts = [f"<h2>{escape(model)}</h2><p><b>Input:</b> {escape(sentence)}<br><b>Output:</b> {escape(trace.text)}</p>",
              "<p>This output is unchecked: it is what the model writes by itself, and its meaning may differ.</p>"]
-    parts += tree_sections(source, gates)
-    read: Sequence[str] = source.words
-    for k, (draft, weights) in enumerate(zip(drafts, attention, strict=True)):
-        title = f"Decoder {k + 1}" if len(drafts) > 1 else "Decoder"
+    parts += tree_sections(source, [layer.tolist() for layer in trace.gates])
+    read = source.words
+    for k, (draft, weights) in enumerate(zip(trace.drafts, trace.attention, strict=True)):
+        title = f"Decoder {k + 1}" if len(trace.drafts) > 1 else "Decoder"
         what = f"decoder {k}'s draft" if k > 0 else "the source"
         caption = f"Changes to {what}: {changes(without_end(read), without_end(draft))}</p><p>"
-        if weights[0]:
+        if weights.numel():
             caption += f"Each row shows a word's attention on {what}, which sums to 1."
-            picture = heat_map(draft, read, weights)
+            picture = heat_map(draft, read, weights.tolist())
         else:
             caption += "This model has no attention."
             picture = ""
-        parts.append(section(title, caption, picture, choices_table(choices[k]) if choices else ""))
+        parts.append(section(title, caption, picture, choices_table(trace, k)))
         read = draft
     if draws:
-        parts.append(draws_section(without_end(drafts[-1]), draws))
+        parts.append(draws_section(without_end(trace.drafts[-1]), draws))
     return document("Explanation", parts)
 
 

@@ -13,7 +13,7 @@ from paraphrase_kit.generate import tracing
 from paraphrase_kit.generate.choosing import TOO_LONG, Answer, Paraphrase, choose
 from paraphrase_kit.generate.evidence import FILE, Evidence, read_evidence
 from paraphrase_kit.generate.options import Options
-from paraphrase_kit.generate.page import Page
+from paraphrase_kit.generate.page import Page, explanation
 from paraphrase_kit.messages import UserError, note
 from paraphrase_kit.models.bundle import MAX_TOKENS, ModelBundle
 from paraphrase_kit.models.parts import Parts
@@ -24,6 +24,7 @@ from paraphrase_kit.text.spelling import Line, Speller
 from paraphrase_kit.text.words import split_sentences, tidy
 
 Input = str | Sentence | tuple[str, Sentence]  # text, a tree, or both, as `conllu.read_conllu` gives them
+DRAWS = 8  # of z, on the page of `explain`
 
 
 class Paraphraser:
@@ -77,7 +78,13 @@ class Paraphraser:
 
     def explain(self, sentence: Input) -> Page:
         """A self-contained HTML page on how the model reads this sentence. A notebook shows it inline."""
-        return tracing.explain(self.bundle, self.speller(sentence))
+        speller = self.speller(sentence)
+        trace = tracing.trace(self.bundle, speller)
+        title = self.settings.model + (", trained on synthetic data" if self.settings.synthetic else "")
+        generator = torch.Generator(self.bundle.device).manual_seed(0)
+        copies = [] if trace.z is None else [speller.source] * DRAWS
+        draws = self.bundle.decode(copies, sample_z=True, replace_unk=True, generator=generator)
+        return explanation(title, speller.text or " ".join(trace.tokens), trace, [best.tokens for best, in draws])
 
     def speller(self, sentence: Input) -> Speller:
         line, = read([sentence], self.settings)

@@ -12,14 +12,10 @@ from torch import Tensor, nn
 
 from data import BOS, EOS, MARKS, make_source
 from gcn import SyntacticGCN, by_label
-from paraphrase_kit.generate import page
 from paraphrase_kit.models.bundle import ModelBundle, as_hypothesis
 from paraphrase_kit.models.search import GREEDY
 from paraphrase_kit.text.spelling import Speller
 from redecode import ReDecode
-
-DRAWS = 8       # of z, on the page of `explain`
-RUNNERS_UP = 3  # beside each word there
 
 
 class Trace(NamedTuple):
@@ -100,31 +96,3 @@ def gates_of(layer: SyntacticGCN, h: Tensor, A: Tensor, labels: Tensor) -> Tenso
     mapped[..., :h.shape[-1]] = 1  # the message of a vector of ones is its gate
     has_arc = A.sum(1)[..., None] > 0
     return layer.message(mapped)[..., 0].where(has_arc, torch.nan).cpu()
-
-
-def explain(bundle: ModelBundle, speller: Speller) -> page.Page:
-    found = trace(bundle, speller)
-    title = bundle.settings.model
-    if bundle.settings.synthetic:
-        title += ", trained on synthetic data"
-    draws = []
-    if found.z is not None:
-        generator = torch.Generator(bundle.device).manual_seed(0)
-        decoded = bundle.decode([speller.source] * DRAWS, sample_z=True, replace_unk=True, generator=generator)
-        draws = [outputs[0].tokens for outputs in decoded]
-    return page.explanation(title, speller.text or " ".join(found.tokens), found.text, speller.source,
-                            gates=[layer.tolist() for layer in found.gates],
-                            drafts=found.drafts,
-                            attention=[attention.tolist() for attention in found.attention],
-                            choices=[choices(found, k) for k in range(len(found.drafts))],
-                            draws=draws)
-
-
-def choices(trace: Trace, k: int) -> page.Choices:
-    """For each step of decoder k: the word that it took, and then the likeliest others, with their probabilities."""
-    steps = []
-    for p, chosen in zip(trace.probabilities[k], trace.chosen[k].tolist(), strict=True):
-        likeliest = p.argsort(descending=True)[:RUNNERS_UP + 1].tolist()
-        others = [word for word in likeliest if word != chosen][:RUNNERS_UP]
-        steps.append([(trace.words[word], p[word].item()) for word in [chosen, *others]])
-    return steps

@@ -11,6 +11,7 @@ import torch
 import paraphrase
 from data import Sentence
 from paraphrase_kit.generate import page
+from paraphrase_kit.generate.tracing import Trace
 
 SENTENCE = "The teacher bought Zork after lunch."
 MODELS = [["rnn"], ["gcn"], ["gcn", "--preset", "best"], ["vae-s"], ["vae-iterdec3"]]
@@ -103,15 +104,21 @@ def test_only_paper_b_shows_draws_of_z_and_they_are_the_same_each_time(trained):
     assert "draws of z" not in paraphrase.load(trained("gcn")).explain(SENTENCE)
 
 
+def trace_of(source, draft, gates):
+    """Of one decoder that finds each of the draft's words as likely as any other."""
+    I, J = len(draft), len(source.tokens)
+    return Trace(" ".join(draft), source.tokens, torch.tensor(source.heads), source.labels, torch.zeros(J, J), gates,
+                 [draft], [torch.ones(I, J) / J], [torch.ones(I, I) / I], draft, None, [torch.arange(I)])
+
+
 def test_text_stays_text_wherever_it_stands():
     tag = '<b x="&">'
     source = Sentence([tag, tag], [1, 1], [tag, tag])
-    html = page.explanation(tag, tag, tag, source, [[[0, 1], [0, 1]]], [[tag, "</s>"]], [[[1, 0], [0, 1]]],
-                               choices=[[[(tag, 0.5), (tag, 0.5)]] * 2], draws=[[tag, tag]])
+    html = page.explanation(tag, tag, trace_of(source, [tag, "</s>"], [torch.eye(2)]), draws=[[tag, tag]])
     assert "<b x" not in html and "&lt;b x=&quot;&amp;&quot;&gt;" in html
 
 
 def test_a_tree_is_drawn_for_a_layer_without_gates():
     source = Sentence(["a", "b"], [1, 1], ["det", "ROOT"])
-    html = page.explanation("gcn", "a b", "a", source, [], [["a"]], [[[1, 0]]])
+    html = page.explanation("gcn", "a b", trace_of(source, ["a"], []))
     assert html.count("<svg") == 2 and ">det<" in html and "↓" not in html
