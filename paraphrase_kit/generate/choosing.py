@@ -76,7 +76,7 @@ class Shortlist:
                 output = output._replace(drafts=[list(framed(draft)[1:-1]) or draft for draft in output.drafts])
             if self.options.faithful and not self.stands_a_chance(output.tokens, log_p):
                 continue  # most don't, which is far quicker to see than to spell them
-            drafts = self.speller.drafts(output.drafts, output.attention)
+            drafts = [self.speller.write(draft) for draft in output.drafts]
             self.offered.setdefault(drafts[-1], output)
             if not any(reason for _, reason in self.reasons(output, drafts[-1], log_p)):
                 self.found.setdefault(wording(drafts[-1]), Paraphrase(drafts[-1], output.score, drafts, output.tokens))

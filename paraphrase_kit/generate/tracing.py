@@ -64,7 +64,7 @@ def trace(bundle: ModelBundle, speller: Speller) -> Trace:
         I = len(p)  # a draft that was cut off at the greatest length has no end mark
         tokens.append([*written, MARKS[EOS]][:I])
         chosen.append(torch.tensor([*hypothesis.words, EOS][:I]))
-    return Trace(text=speller.drafts(output.drafts, output.attention)[-1],
+    return Trace(text=speller.write(output.tokens),
                  tokens=list(sentence.tokens),
                  heads=torch.tensor(list(sentence.heads), dtype=torch.long),
                  labels=list(sentence.labels),

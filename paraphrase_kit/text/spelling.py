@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from os.path import commonprefix
 from typing import NamedTuple
-
-from torch import Tensor
 
 from data import Sentence, Vocabulary
 from paraphrase_kit.text.cleaning import CLITIC
 from paraphrase_kit.text.words import ENDS, UNSEEN, UNSPACED, capital, case_of, find_phrases, fold, is_punctuation
 
-JOINS_LEFT = re.compile(r"[.,;:!?%)\]}/'…-]+|'s|-[^\W\d]+")  # and French `-il`,
-JOINS_RIGHT = re.compile(r"[(\[{$£€₹#/-]|[^\W\d]{1,6}'")      # and `qu'`
+JOINS = dict(left=re.compile(r"[.,;:!?%)\]}/'…-]+|'s|-[^\W\d]+"),  # and French `-il`,
+             right=re.compile(r"[(\[{$£€₹#/-]|[^\W\d]{1,6}'"))     # and `qu'`
 EITHER_WAY = re.compile(r"[\"'/#*_+=<>«»„&@~^|—–-]+")  # only the source can tell which side these lean to
 SPACED_IN_FRENCH = ("?", "!", ":", ";", "%")
 WRITTEN_AS_ONE = re.compile(rf"""  # the two tokens that spaCy makes of one English word
@@ -84,21 +83,16 @@ def locate(source: Sentence, text: str) -> list[Place]:
     return places
 
 
-def align(words: Sequence[str], source: Sequence[str], attention: Sequence[Sequence[float]] = ()) -> list[int | None]:
+def align(words: list[str], source: list[str]) -> list[int | None]:
     """The source position that each word came from, if any: the one that shares most neighbours with it. Among equals
-    it is one that no other word has taken, and then the one that the decoder looked at."""
+    it is the first that no other word has taken."""
     def shared(i: int, j: int) -> int:
-        left = right = 0
-        while left < min(i, j) and words[i - left - 1] == source[j - left - 1]:
-            left += 1
-        while i + right < len(words) and j + right < len(source) and words[i + right] == source[j + right]:
-            right += 1
-        return left + right
+        return len(commonprefix([words[i::-1], source[j::-1]])) + len(commonprefix([words[i:], source[j:]]))
 
     runs = [{j: shared(i, j) for j, other in enumerate(source) if other == word} for i, word in enumerate(words)]
     origins: list[int | None] = [None] * len(words)
     for i in sorted(range(len(words)), key=lambda i: -max(runs[i].values(), default=0)):
-        merits = {j: (run, j not in origins, attention[i][j] if attention else 0) for j, run in runs[i].items()}
+        merits = {j: (run, j not in origins) for j, run in runs[i].items()}
         origins[i] = max(merits, key=merits.__getitem__, default=None)
     return origins
 
@@ -118,24 +112,16 @@ class Speller:
         first = next((place.spelling for place in self.places if place.spelling not in OPENERS), "")
         self.capitalises = not (first.isalpha() and first.islower())
         self.is_unspaced = not re.search(f"[{UNSPACED}] [{UNSPACED}]", self.text)  # where it has such a script
-        self.names = {}  # the words with a capital inside a sentence, and their spelling
-        for word, place in zip(self.source.words, self.places, strict=True):
-            if self.case == "ordinary" and place.spelling[0].isupper() and not place.opens and word != "i":
-                self.names[word] = place.spelling
+        self.names = {word for word, place in zip(self.source.words, self.places, strict=True)
+                      if self.case == "ordinary" and place.spelling[0].isupper() and not place.opens and word != "i"}
 
     def phrases_in(self, text: str) -> list[str]:
         """The phrases to keep, as this text spells them."""
         return sorted(text[found.start():found.end()] for found in find_phrases(self.keep, text))
 
-    def drafts(self, drafts: Sequence[Sequence[str]], attention: Sequence[Tensor]) -> list[str]:
-        """Each decoder's sentence. Only the first one's attention is on the source."""
-        first, *later = drafts
-        on_source = attention[0].tolist() if attention and attention[0].numel() else []
-        return [self.write(first, on_source), *map(self.write, later)]
-
-    def write(self, words: Sequence[str], attention: Sequence[Sequence[float]] = ()) -> str:
+    def write(self, words: Sequence[str]) -> str:
         words = list(words)
-        origins = align(words, self.source.words, attention)
+        origins = align(words, self.source.words)
         for i, origin in enumerate(origins):
             if self.is_stranded(words, i, origin):
                 words[i] = full_form(words[i])
@@ -202,18 +188,14 @@ class Speller:
             return ""
         if right in SPACED_IN_FRENCH and f" {right}" in self.text:
             return " "
-        left_leans = self.leans(left, left_origin, "right")
-        if left_leans is None:
-            left_leans = in_quote if left == '"' else bool(JOINS_RIGHT.fullmatch(left))
-        right_leans = self.leans(right, right_origin, "left")
-        if right_leans is None:
-            right_leans = in_quote if right == '"' else bool(JOINS_LEFT.fullmatch(right))
-        return "" if left_leans or right_leans else " "
+        if self.leans(left, left_origin, "right", in_quote) or self.leans(right, right_origin, "left", in_quote):
+            return ""
+        return " "
 
-    def leans(self, word: str, origin: int | None, side: str) -> bool | None:
-        """Did this quote, dash or the like touch a word on that side in the source? None for any other token."""
+    def leans(self, word: str, origin: int | None, side: str, in_quote: bool) -> bool:
+        """Does this token touch its neighbour on that side? A quote, a dash or the like does as in the source."""
         if origin is None or self.places[origin].gap is None or not EITHER_WAY.fullmatch(word):
-            return None
+            return in_quote if word == '"' else bool(JOINS[side].fullmatch(word))
         start = self.places[origin].start
         if side == "left":
             return self.text[start - 1:start] not in ("", " ", *OPENERS)
