@@ -12,8 +12,7 @@ from torch import Tensor, nn
 
 from data import BOS, EOS, MARKS, make_source
 from gcn import SyntacticGCN, by_label
-from paraphrase_kit.models.bundle import ModelBundle, as_hypothesis
-from paraphrase_kit.models.search import GREEDY
+from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.text.spelling import Speller
 from redecode import ReDecode
 
@@ -40,27 +39,25 @@ def trace(bundle: ModelBundle, speller: Speller) -> Trace:
     model = bundle.model
     source = make_source([sentence], bundle.vocabulary).to(bundle.device)
     with watching(model) as calls:
-        state, drafts = bundle.start(source)
-    (last,), = bundle.search(state, 1, bundle.avoiding_unk(GREEDY))
-    chain = [as_hypothesis(draft, 0) for draft in drafts] + [last]
-    output = bundle.spell(chain, sentence, replace_unk=True)
+        state, _ = bundle.start(source)
+    (output,), = bundle.decode([sentence], replace_unk=True)
 
     gates = [gates_of(module, *inputs)[0] for module, inputs, _ in calls if isinstance(module, SyntacticGCN)]
     probabilities = []
     z = None
     if isinstance(model, ReDecode):
         z = state.z[0].cpu()
-        for decoder in model.decoders[:len(drafts)]:
+        for decoder in model.decoders[:len(output.chain) - 1]:
             features = torch.cat([result[0][0] for module, _, result in calls if module is decoder])  # (I, H)
             probabilities.append(decoder.output(features).softmax(-1).cpu())
-    previous = torch.tensor([[BOS, *last.words]], device=bundle.device)
+    previous = torch.tensor([[BOS, *output.chain[-1].words]], device=bundle.device)
     probabilities.append(torch.cat([log_p for log_p, _ in bundle.follow(state, previous)]).exp().cpu())
 
     words = [word.lower() for word in bundle.vocabulary.words]
     if bundle.settings.copy:
         words += sentence.words
     tokens, chosen = [], []
-    for written, hypothesis, p in zip(output.drafts, chain, probabilities, strict=True):
+    for written, hypothesis, p in zip(output.drafts, output.chain, probabilities, strict=True):
         I = len(p)  # a draft that was cut off at the greatest length has no end mark
         tokens.append([*written, MARKS[EOS]][:I])
         chosen.append(torch.tensor([*hypothesis.words, EOS][:I]))
@@ -71,7 +68,7 @@ def trace(bundle: ModelBundle, speller: Speller) -> Trace:
                  adjacency=source.adjacency[0].cpu(),
                  gates=gates,
                  drafts=tokens,
-                 attention=output.attention,
+                 attention=[hypothesis.attention for hypothesis in output.chain],
                  probabilities=probabilities,
                  words=words,
                  z=z,

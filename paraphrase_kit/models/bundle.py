@@ -27,7 +27,7 @@ Bounds = tuple[Counter[str], Counter[str], float]  # how often an output must an
 
 class Decoded(NamedTuple):
     drafts: list[list[str]]  # each decoder's tokens, in lower case
-    attention: list[Tensor]  # each decoder's attention on what it reads: the source, or the draft before
+    chain: list[Hypothesis]  # each decoder's ids, and its attention on what it reads: the source, or the draft before
     score: float
 
     @property
@@ -48,8 +48,9 @@ class ModelBundle:
                replace_unk: bool = False, generator: torch.Generator | None = None,
                in_full: bool = True, bounds: Sequence[Bounds] = ()) -> list[list[Decoded]]:
         """Each source's outputs, best first. The default is the papers' greedy decoding."""
-        if replace_unk:
-            how = self.avoiding_unk(how)
+        # A model that copies has better words than <unk>, and one without attention has none to put in its place.
+        if replace_unk and (self.settings.copy or not self.settings.attention):
+            how = replace(how, banned=(UNK,))
         results: list[list[Decoded]] = [[] for _ in sources]
         for rows in search_batches(sources, how):
             source = make_source([sources[row] for row in rows], self.vocabulary).to(self.device)
@@ -119,12 +120,6 @@ class ModelBundle:
         log_p, alpha, state = self.model.step(state, word.masked_fill(word >= len(self.vocabulary), UNK))
         return by_word(log_p, source), alpha, (state, source)
 
-    def avoiding_unk(self, how: Search) -> Search:
-        """A model that copies has better words than <unk>, and one without attention has none to put in its place."""
-        if self.settings.copy or not self.settings.attention:
-            return replace(how, banned=(*how.banned, UNK))
-        return how
-
     def limits(self, sources: Sequence[Sentence], bounds: Sequence[Bounds]) -> Limits:
         """The bounds in numbers. A word that the model can neither write nor copy becomes PAD, which never comes."""
         V = len(self.vocabulary)
@@ -153,7 +148,7 @@ class ModelBundle:
                     tokens.append(self.vocabulary.words[word].lower())
             drafts.append(tokens)
             read = tokens or read[:1]
-        return Decoded(drafts, [hypothesis.attention for hypothesis in chain], chain[-1].score)
+        return Decoded(drafts, chain, chain[-1].score)
 
 
 def search_batches(sources: Sequence[Sentence], how: Search) -> list[np.ndarray]:
