@@ -3,15 +3,14 @@
 Shapes: J source words, I words written (the end mark included), V words in the vocabulary, Z size of z.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from data import BOS, EOS, MARKS, make_source
 from gcn import SyntacticGCN, by_label
+from paraphrase_kit.models.build import watching
 from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.text.spelling import Speller
 from redecode import ReDecode
@@ -73,18 +72,6 @@ def trace(bundle: ModelBundle, speller: Speller) -> Trace:
                  words=words,
                  z=z,
                  chosen=chosen)
-
-
-@contextmanager
-def watching(model: nn.Module) -> Iterator[list[Any]]:
-    """A list that is filled with each call of one of the model's modules: the module, its inputs and its result."""
-    calls: list[Any] = []
-    hooks = [module.register_forward_hook(lambda *call: calls.append(call)) for module in model.modules()]
-    try:
-        yield calls
-    finally:
-        for hook in hooks:
-            hook.remove()
 
 
 def gates_of(layer: SyntacticGCN, h: Tensor, A: Tensor, labels: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Settings to a model that works: the paper's class or the user's own, with their parts and our additions."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -118,14 +119,10 @@ def probe(model: Model, batch: Batch, V: int, settings: Settings, parts: Parts) 
     if isinstance(model, gcn.Seq2Seq) and parts:
         check_contracts(model.eval(), batch, V, settings)
 
-    ran: set[nn.Module] = set()
-    hooks = [module.register_forward_hook(lambda module, *_: ran.add(module)) for module in model.modules()]
-    buffers = {buffer: buffer.clone() for buffer in model.buffers()}
-    loss, _ = model.train()(batch)
-    for hook in hooks:
-        hook.remove()
-    for buffer, before in buffers.items():
-        buffer.data = before
+    buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
+    with watching(model) as calls:
+        loss, _ = torch.func.functional_call(model.train(), buffers, (batch,))
+    ran = {module for module, _, _ in calls}
 
     for weight in set(leaves(loss)) - set(model.parameters()):
         raise UserError(f"a weight of shape {tuple(weight.shape)} gets a gradient, but isn't among the model's "
@@ -143,6 +140,16 @@ def probe(model: Model, batch: Batch, V: int, settings: Settings, parts: Parts) 
     for asked, is_on in need_it.items():
         if is_on and not ran.issuperset(embeddings(model)):
             raise conflict(asked, own, "which never calls the embedding that it was handed")
+
+
+@contextmanager
+def watching(model: nn.Module) -> Iterator[list[Any]]:
+    """A list that is filled with each call of one of the model's modules: the module, its inputs and its result."""
+    calls: list[Any] = []
+    with ExitStack() as hooks:
+        for module in model.modules():
+            hooks.enter_context(module.register_forward_hook(lambda *call: calls.append(call)))
+        yield calls
 
 
 def leaves(loss: Tensor) -> Iterator[Tensor]:
