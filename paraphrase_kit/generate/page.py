@@ -71,13 +71,10 @@ def heat_map(rows: Sequence[str], columns: Sequence[str], weights: Matrix) -> st
 
 def arc_levels(heads: Sequence[int]) -> dict[int, int]:
     """How high the arc into each word runs: above every shorter arc that it would touch."""
-    covers = {j: range(min(j, head), max(j, head)) for j, head in enumerate(heads) if head != j}
-    highest = [0] * len(heads)  # so far, over the gap after each word
-    levels = {}
+    covers = {j: set(range(min(j, head), max(j, head))) for j, head in enumerate(heads) if head != j}  # gaps
+    levels: dict[int, int] = {}
     for j in sorted(covers, key=lambda j: len(covers[j])):
-        levels[j] = 1 + max(highest[gap] for gap in covers[j])
-        for gap in covers[j]:
-            highest[gap] = levels[j]
+        levels[j] = 1 + max((level for other, level in levels.items() if covers[other] & covers[j]), default=0)
     return levels
 
 
