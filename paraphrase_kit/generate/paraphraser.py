@@ -10,9 +10,8 @@ from data import Sentence
 from paraphrase_kit.corpus.examples import read_texts, view
 from paraphrase_kit.corpus.parsing import analyse
 from paraphrase_kit.generate import tracing
-from paraphrase_kit.generate.choosing import TOO_LONG, Answer, Paraphrase, choose
+from paraphrase_kit.generate.choosing import TOO_LONG, Answer, Options, Paraphrase, choose
 from paraphrase_kit.generate.evidence import FILE, Evidence, read_evidence
-from paraphrase_kit.generate.options import Options
 from paraphrase_kit.generate.page import Page, explanation
 from paraphrase_kit.messages import UserError, note
 from paraphrase_kit.models.bundle import MAX_TOKENS, ModelBundle
