@@ -19,15 +19,21 @@ import gcn
 import paraphrase
 import redecode
 from data import PAD
+from paraphrase_kit.models.build import probe
 from paraphrase_kit.settings import PRESETS_A, resolve
 from test_all import BUY, CATS, PAIRS, WHY, batch_of, source_of
 
 SIZES = dict(hidden=16, embedding=16, epochs=1)
 
 
+def trial_step(bundle):
+    trial = trainer_of(bundle).batch([0, 1, 2], 0)
+    probe(bundle.model, trial, len(bundle.vocabulary), bundle.settings, bundle.parts)
+
+
 def first_loss(bundle):
+    trial_step(bundle)
     trainer = trainer_of(bundle)
-    trainer.probe()
     take_step(trainer)
     return trainer.progress.sums["loss"]
 
@@ -198,9 +204,9 @@ def test_a_weight_that_is_not_registered_stops_the_run(make):
 
 
 def test_the_trial_step_leaves_no_trace():
-    trainer = trainer_of(tiny("vae-s", kl_anneal=5))
-    trainer.probe()
-    assert trainer.model.weigh_kl.steps == 0 and all(weight.grad is None for weight in trainer.model.parameters())
+    bundle = tiny("vae-s", kl_anneal=5)
+    trial_step(bundle)
+    assert bundle.model.weigh_kl.steps == 0 and all(weight.grad is None for weight in bundle.model.parameters())
 
 
 # Nothing goes by a name
