@@ -168,8 +168,6 @@ class Speller:
 
     def new_word(self, word: str) -> str:
         spelling = self.usual(word, word)
-        if "\u2019" in self.text and "'" not in self.text:
-            spelling = spelling.replace("'", "\u2019")
         if self.case == "upper":
             return spelling.upper()
         if self.case == "title" and word.isalpha():
