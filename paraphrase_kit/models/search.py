@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
 from data import BOS, EOS, PAD
 from paraphrase import Step
@@ -171,4 +170,10 @@ def forbid(log_p: Tensor, words: Tensor, max_length: int, how: Search) -> None:
 
 def take_rows(state: Any, rows: Tensor) -> Any:
     """These rows of each tensor in a state, which is made of lists, tuples and named tuples. A part may be None."""
-    return tree_map(lambda part: None if part is None else part.index_select(0, rows), state)
+    if state is None:
+        return None
+    if isinstance(state, Tensor):
+        return state.index_select(0, rows)
+    parts = [take_rows(part, rows) for part in state]
+    is_named = hasattr(state, "_fields")
+    return type(state)(*parts) if is_named else type(state)(parts)
