@@ -3,23 +3,17 @@
 Shapes: J source words, I words written (the end mark included), V words in the vocabulary, Z size of z.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from data import BOS, EOS, MARKS, make_source
 from gcn import SyntacticGCN, by_label
-from paraphrase_kit.generate import page
-from paraphrase_kit.models.bundle import ModelBundle, as_hypothesis
-from paraphrase_kit.models.search import GREEDY
+from paraphrase_kit.models.build import watching
+from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.text.spelling import Speller
 from redecode import ReDecode
-
-DRAWS = 8       # of z, on the page of `explain`
-RUNNERS_UP = 3  # beside each word there
 
 
 class Trace(NamedTuple):
@@ -44,54 +38,40 @@ def trace(bundle: ModelBundle, speller: Speller) -> Trace:
     model = bundle.model
     source = make_source([sentence], bundle.vocabulary).to(bundle.device)
     with watching(model) as calls:
-        state, drafts = bundle.start(source)
-    (last,), = bundle.search(state, 1, bundle.avoiding_unk(GREEDY))
-    chain = [as_hypothesis(draft, 0) for draft in drafts] + [last]
-    output = bundle.spell(chain, sentence, replace_unk=True)
+        state, _ = bundle.start(source)
+    (output,), = bundle.decode([sentence], replace_unk=True)
 
     gates = [gates_of(module, *inputs)[0] for module, inputs, _ in calls if isinstance(module, SyntacticGCN)]
     probabilities = []
     z = None
     if isinstance(model, ReDecode):
         z = state.z[0].cpu()
-        for decoder in model.decoders[:len(drafts)]:
+        for decoder in model.decoders[:len(output.chain) - 1]:
             features = torch.cat([result[0][0] for module, _, result in calls if module is decoder])  # (I, H)
             probabilities.append(decoder.output(features).softmax(-1).cpu())
-    previous = torch.tensor([[BOS, *last.words]], device=bundle.device)
+    previous = torch.tensor([[BOS, *output.chain[-1].words]], device=bundle.device)
     probabilities.append(torch.cat([log_p for log_p, _ in bundle.follow(state, previous)]).exp().cpu())
 
     words = [word.lower() for word in bundle.vocabulary.words]
     if bundle.settings.copy:
         words += sentence.words
     tokens, chosen = [], []
-    for written, hypothesis, p in zip(output.drafts, chain, probabilities, strict=True):
+    for written, hypothesis, p in zip(output.drafts, output.chain, probabilities, strict=True):
         I = len(p)  # a draft that was cut off at the greatest length has no end mark
         tokens.append([*written, MARKS[EOS]][:I])
         chosen.append(torch.tensor([*hypothesis.words, EOS][:I]))
-    return Trace(text=speller.drafts(output.drafts, output.attention)[-1],
+    return Trace(text=speller.write(output.tokens),
                  tokens=list(sentence.tokens),
                  heads=torch.tensor(list(sentence.heads), dtype=torch.long),
                  labels=list(sentence.labels),
                  adjacency=source.adjacency[0].cpu(),
                  gates=gates,
                  drafts=tokens,
-                 attention=output.attention,
+                 attention=[hypothesis.attention for hypothesis in output.chain],
                  probabilities=probabilities,
                  words=words,
                  z=z,
                  chosen=chosen)
-
-
-@contextmanager
-def watching(model: nn.Module) -> Iterator[list[Any]]:
-    """A list that is filled with each call of one of the model's modules: the module, its inputs and its result."""
-    calls: list[Any] = []
-    hooks = [module.register_forward_hook(lambda *call: calls.append(call)) for module in model.modules()]
-    try:
-        yield calls
-    finally:
-        for hook in hooks:
-            hook.remove()
 
 
 def gates_of(layer: SyntacticGCN, h: Tensor, A: Tensor, labels: Tensor) -> Tensor:
@@ -100,31 +80,3 @@ def gates_of(layer: SyntacticGCN, h: Tensor, A: Tensor, labels: Tensor) -> Tenso
     mapped[..., :h.shape[-1]] = 1  # the message of a vector of ones is its gate
     has_arc = A.sum(1)[..., None] > 0
     return layer.message(mapped)[..., 0].where(has_arc, torch.nan).cpu()
-
-
-def explain(bundle: ModelBundle, speller: Speller) -> page.Page:
-    found = trace(bundle, speller)
-    title = bundle.settings.model
-    if bundle.settings.synthetic:
-        title += ", trained on synthetic data"
-    draws = []
-    if found.z is not None:
-        generator = torch.Generator(bundle.device).manual_seed(0)
-        decoded = bundle.decode([speller.source] * DRAWS, sample_z=True, replace_unk=True, generator=generator)
-        draws = [outputs[0].tokens for outputs in decoded]
-    return page.explanation(title, speller.text or " ".join(found.tokens), found.text, speller.source,
-                            gates=[layer.tolist() for layer in found.gates],
-                            drafts=found.drafts,
-                            attention=[attention.tolist() for attention in found.attention],
-                            choices=[choices(found, k) for k in range(len(found.drafts))],
-                            draws=draws)
-
-
-def choices(trace: Trace, k: int) -> page.Choices:
-    """For each step of decoder k: the word that it took, and then the likeliest others, with their probabilities."""
-    steps = []
-    for p, chosen in zip(trace.probabilities[k], trace.chosen[k].tolist(), strict=True):
-        likeliest = p.argsort(descending=True)[:RUNNERS_UP + 1].tolist()
-        others = [word for word in likeliest if word != chosen][:RUNNERS_UP]
-        steps.append([(trace.words[word], p[word].item()) for word in [chosen, *others]])
-    return steps
