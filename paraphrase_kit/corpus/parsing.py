@@ -30,6 +30,7 @@ from paraphrase_kit.writing import cache_folder
 BATCH = 8000  # words that are parsed together
 CHUNK = 500   # sentences that are saved together
 UNUSED = ["tagger", "attribute_ruler", "lemmatizer", "ner", "senter"]
+LOOK_UP = "SELECT text, parse FROM parses WHERE text IN (SELECT value FROM json_each(?))"  # takes a JSON list
 DATA_CODE = ast.dump(ast.parse(inspect.getsource(data)))  # as it was imported, and without its comments
 
 
@@ -108,28 +109,15 @@ def parse(texts: Sequence[str], parser: str, trees: bool, keep: bool = True) -> 
     try:
         with closing(sqlite3.connect(path if keep else ":memory:", timeout=600)) as db:
             db.execute("CREATE TABLE IF NOT EXISTS parses (text TEXT PRIMARY KEY, parse BLOB) WITHOUT ROWID")
-            found = look_up(db, set(texts))
+            known = db.execute(LOOK_UP, [json.dumps(list(texts))])
+            found = {text: Sentence(*json.loads(blob)) for text, blob in known}
             missing = sorted(set(texts) - found.keys())  # in the table's order, so a chunk touches few of its pages
             for chunk in minibatch(progress(missing, "parsing" if trees else "tokenising", "sentences"), CHUNK):
                 found.update(zip(chunk, analyse(chunk, parser, trees), strict=True))
                 rows = [(text, json.dumps(found[text], separators=(",", ":")).encode()) for text in chunk]
                 db.executemany("REPLACE INTO parses (text, parse) VALUES (?, ?)", rows)
                 db.commit()
-    except sqlite3.DatabaseError as error:
+    except (sqlite3.DatabaseError, json.JSONDecodeError, UnicodeDecodeError) as error:
         raise UserError(f"can't use the cache {path}: {error}. If it is damaged, delete it. If its disk is full, "
                         "read-only or without locks, set PARAPHRASE_CACHE to a folder on another.") from error
     return [found[text] for text in texts]
-
-
-def look_up(db: sqlite3.Connection, texts: set[str]) -> dict[str, Sentence]:
-    """The parses that the cache has."""
-    found = {}
-    db.execute("BEGIN")  # one lock for all the look-ups
-    for text in sorted(texts):
-        for blob, in db.execute("SELECT parse FROM parses WHERE text = ?", (text,)):
-            try:
-                found[text] = Sentence(*json.loads(blob))
-            except (ValueError, TypeError) as error:
-                raise sqlite3.DatabaseError("an entry isn't a parse") from error
-    db.commit()
-    return found
