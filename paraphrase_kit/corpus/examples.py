@@ -3,7 +3,7 @@
 import pickle
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class Example(NamedTuple):
 def parse_all(pairs: Sequence[Pair], settings: Settings) -> list[Example]:
     """Each pair's tokens, and its source's tree if the model reads one."""
     sources = parse_sources(pairs, settings)
-    targets = tokenise([pair.target for pair in pairs], settings)
+    targets = read_texts([pair.target for pair in pairs], settings)
     examples = []
     for pair, source, target in zip(pairs, sources, targets, strict=True):
         examples.append(Example(pair, view(source, settings), view(target, settings)))
@@ -48,11 +48,8 @@ def parse_sources(pairs: Sequence[Pair], settings: Settings) -> list[Sentence]:
     return read_texts([pair.source for pair in pairs], settings, settings.needs_trees)
 
 
-def tokenise(texts: Sequence[str], settings: Settings) -> list[Sentence]:
-    return read_texts(texts, settings, trees=False)
-
-
-def read_texts(texts: Sequence[str], settings: Settings, trees: bool, reader: Parse | None = None) -> list[Sentence]:
+def read_texts(texts: Sequence[str], settings: Settings, trees: bool = False,
+               reader: Parse | None = None) -> list[Sentence]:
     """The one way in which a run reads text: in training, in scoring and in generating."""
     texts = [text if text.isascii() else text.translate(STRAIGHT_QUOTES) for text in texts]
     if settings.given_trees:  # then there is no spaCy model, and the text comes with spaces between its tokens
@@ -104,7 +101,7 @@ def prepare(pairs: Sequence[Pair], settings: Settings, dropped: Counter[str], li
 
 def prepare_training(pairs: Sequence[Pair], settings: Settings, dropped: Counter[str]) -> Iterator[Example]:
     """The training examples. A paraphrase holds in both directions, so --both-ways adds each pair turned round."""
-    sample = tokenise([pair.target for pair in pairs[:100]], settings)
+    sample = read_texts([pair.target for pair in pairs[:100]], settings)
     if lacks_spaces([word for sentence in sample for word in without_punctuation(sentence.tokens)]):
         raise UserError("these sentences have no spaces between their words, so each would be one unknown word. "
                         "Separate the words with spaces, or name a --parser for their language.")
@@ -119,10 +116,8 @@ def prepare_training(pairs: Sequence[Pair], settings: Settings, dropped: Counter
 class PackedSentences:
     """Each is held as one string of bytes, which is far smaller than its lists and their strings."""
 
-    def __init__(self, sentences: Iterable[Sentence] = ()) -> None:
+    def __init__(self) -> None:
         self.rows: list[bytes] = []
-        for sentence in sentences:
-            self.append(sentence)
 
     def append(self, sentence: Sentence) -> None:
         self.rows.append(pickle.dumps(tuple(sentence)))

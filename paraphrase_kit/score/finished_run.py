@@ -9,7 +9,7 @@ from typing import Any
 from metrics import Thesaurus, Tokens
 from paraphrase_kit import charts
 from paraphrase_kit.corpus.alignment import warn_of_slip
-from paraphrase_kit.corpus.examples import tokenise, view
+from paraphrase_kit.corpus.examples import read_texts, view
 from paraphrase_kit.corpus.readers import Pair
 from paraphrase_kit.messages import UserError, note, quoted
 from paraphrase_kit.reading import read_lines
@@ -82,7 +82,7 @@ def signature(settings: Settings, paper_b_view: bool) -> str:
 
 
 def tokens_of(texts: Sequence[str], settings: Settings, paper_b_view: bool) -> list[Tokens]:
-    return [scored(view(sentence, settings).words, paper_b_view) for sentence in tokenise(texts, settings)]
+    return [scored(view(sentence, settings).words, paper_b_view) for sentence in read_texts(texts, settings)]
 
 
 def scored(words: Sequence[str], paper_b_view: bool) -> Tokens:

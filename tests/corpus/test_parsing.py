@@ -52,7 +52,7 @@ def test_the_trees_are_spacys_own_and_its_settings_stay_as_they_were():
 
 
 def test_pairs_that_a_run_keeps_leave_no_text_in_the_cache(parsed, tmp_path):
-    examples.tokenise(TEXTS * 2, Settings(test=(examples.IN_RUN + "test.src",)))
+    examples.read_texts(TEXTS * 2, Settings(test=(examples.IN_RUN + "test.src",)))
     assert parsed == TEXTS and not list(tmp_path.iterdir())
 
 
