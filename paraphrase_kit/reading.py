@@ -43,10 +43,16 @@ def read_lines(path: str | Path, limit: int = MAX_LINE, quiet: bool = False, mem
         shown = re.sub("CP(?=125)", "Windows-", encoding.upper()).removesuffix("-SIG")
         if shown != "UTF-8" and not quiet:
             note(f"{path} is read as {shown}. If its letters come out wrong, save it as UTF-8.")
-        for number, line in enumerate(split_lines(stream, str(path), encoding, limit), 1):
-            if UNDECODED in line:
+        head = stream.peek()[:4096].decode(encoding, errors="ignore")
+        text = io.TextIOWrapper(stream, encoding, errors="paraphrase.mark", newline=line_end(head))
+        for number, line in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
+            line = line.rstrip("\r\n").removeprefix("\ufeff")
+            if UNDECODED in line or "\0" in line:
                 raise UserError(f"{path}, line {number}: binary data, or text that isn't {shown}. "
                                 "Mend the file, and save it as UTF-8.")
+            if len(line) > limit:
+                raise UserError(f"{path}, line {number}: longer than the limit of {limit:,} characters. "
+                                "Split or remove it.")
             yield line
 
 
@@ -112,20 +118,6 @@ def encoding_of(sample: bytes, name: str) -> str:
         raise UserError(f"{name}, line {first[False]}: this line isn't UTF-8, but line {first[True]} is. "
                         "Mend the file, and save it as UTF-8.")
     return encoding
-
-
-def split_lines(stream: io.BufferedReader, name: str, encoding: str, limit: int = MAX_LINE) -> Iterator[str]:
-    """The lines in a given encoding, with UNDECODED for bytes that don't fit it."""
-    head = stream.peek()[:4096].decode(encoding, errors="ignore")
-    text = io.TextIOWrapper(stream, encoding, errors="paraphrase.mark", newline=line_end(head))
-    for number, line in enumerate(iter(lambda: text.readline(limit + 2), ""), 1):
-        line = line.rstrip("\r\n").removeprefix("\ufeff")
-        if "\0" in line:
-            raise UserError(f"{name}, line {number}: binary data, not text. Save it as CSV or text, in UTF-8.")
-        if len(line) > limit:
-            raise UserError(f"{name}, line {number}: longer than the limit of {limit:,} characters. "
-                            "Split or remove it.")
-        yield line
 
 
 def line_end(head: str) -> str:

@@ -1,5 +1,6 @@
 """Pre-trained word vectors, read as a stream so that only the vocabulary's rows are ever held."""
 
+import io
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from paraphrase_kit.corpus.columns import number
-from paraphrase_kit.messages import UserError, note, progress
-from paraphrase_kit.reading import UNDECODED, open_bytes, split_lines, zip_members
+from paraphrase_kit.messages import UserError, progress
+from paraphrase_kit.reading import MAX_LINE, open_bytes, zip_members
 
 HEADER = re.compile(" *[0-9]+ +[0-9]+")  # word2vec's: how many words, and their size
 
@@ -16,7 +17,8 @@ HEADER = re.compile(" *[0-9]+ +[0-9]+")  # word2vec's: how many words, and their
 def vector_lines(path: str, size: int) -> Iterator[tuple[int, str]]:
     """Each line that holds a vector, with its number. Of a zip's several files, `size` chooses one.
 
-    They are UTF-8. Tools cut long words at a byte, which would make a whole file pass for another encoding.
+    They are UTF-8. Tools cut long words at a byte, which would make a whole file pass for another encoding. Such a
+    word matches none of a vocabulary's.
     """
     members = zip_members(path)
     names = [name for name in members if not re.search("readme|licen[sc]e", name, re.IGNORECASE)]
@@ -26,7 +28,8 @@ def vector_lines(path: str, size: int) -> Iterator[tuple[int, str]]:
         raise UserError(f"{path} holds {', '.join(texts[:10]) or 'no vectors'}. "
                         "Choose a size with --embedding, or unpack the file that you want.")
     with open_bytes(path, *chosen) as stream:
-        for n, line in enumerate(split_lines(stream, path, "utf-8"), 1):
+        text = io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape", newline="\n")
+        for n, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
             line = line.replace("\t", " ").rstrip()
             if line and not HEADER.fullmatch(line):
                 yield n, re.sub(" +", " ", line) if "  " in line else line
@@ -56,16 +59,12 @@ def read_vectors(path: str, index: Mapping[str, int], size: int) -> dict[int, np
     """
     vectors: dict[int, np.ndarray] = {}
     width = 0
-    undecoded = []
     for n, line in progress(vector_lines(path, size), "reading vectors", "lines"):
         width = width or count_numbers(line)
         spaces = line.count(" ")
         if not width or spaces < width:
-            raise UserError(f"{path}, line {n}: expected a word and then {width or 'its'} numbers, with spaces or "
-                            "tabs between them. Mend or remove the line, or fetch the file again if it is cut short.")
-        if UNDECODED in line:
-            undecoded.append(n)
-            continue
+            raise UserError(f"{path}, line {n}: expected a word and then {width or 'its'} numbers, as text in UTF-8. "
+                            "Mend or remove the line, or fetch the file again if it is cut short.")
         if spaces == width and line.partition(" ")[0].lower() not in index:  # most lines, so they aren't split
             continue
         word, *cells = line.rsplit(" ", width)
@@ -75,9 +74,6 @@ def read_vectors(path: str, index: Mapping[str, int], size: int) -> dict[int, np
         vectors[word_id] = np.array([number(cell) for cell in cells], np.float32)
         if not np.isfinite(vectors[word_id]).all():
             raise UserError(f"{path}, line {n}: the vector of {word} isn't all numbers. Mend or remove the line.")
-    if undecoded:
-        note(f"{path}: skipped {len(undecoded):,} words that aren't UTF-8, the first on line {undecoded[0]}. "
-             "If the file has another encoding, save it as UTF-8.")
     if not vectors:
         raise UserError(f"{path} has a vector for no word of the vocabulary. "
                         "Give a GloVe file in the corpus's language.")

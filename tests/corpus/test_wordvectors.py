@@ -24,11 +24,10 @@ def test_glove_words_may_hold_spaces(tmp_path, pack):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda content: zipped({"wiki.vec": content})])
 @pytest.mark.parametrize("cut", ["café".encode()[:-1], "猫犬".encode()[:-1], b"\xff"])
-def test_a_word_that_is_cut_inside_a_character_is_skipped_and_the_others_are_right(tmp_path, capsys, pack, cut):
+def test_a_word_that_is_cut_inside_a_character_is_skipped_and_the_others_are_right(tmp_path, pack, cut):
     (tmp_path / "v").write_bytes(pack("café 1 2\n".encode() + cut + " 3 4\n猫 5 6\n".encode()))
     vectors = read_vectors(str(tmp_path / "v"), {"café": 4, "猫": 5, "caf": 6}, 2)
     assert {i: vector.tolist() for i, vector in vectors.items()} == {4: [1, 2], 5: [5, 6]}
-    assert "skipped 1 words that aren't UTF-8, the first on line 2" in capsys.readouterr().err
 
 
 def test_vectors_in_utf_16_are_refused_with_the_cure(tmp_path):
