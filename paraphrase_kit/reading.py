@@ -85,6 +85,8 @@ def open_bytes(path: str | Path, member: str = "") -> Iterator[io.BufferedReader
 
 def zip_members(path: str) -> list[str]:
     """The names of a zip's files, without the hidden ones that macOS adds. Any other file has none."""
+    if path == "-" or Path(path).is_fifo() or Path(path).is_char_device():  # this look would use some of it up
+        raise UserError(f"{path} is a pipe or a device, and it must be read more than once. Save it to a file first.")
     with open_bytes(path) as stream:
         members = zipfile.ZipFile(stream).infolist() if stream.peek().startswith(b"PK\x03\x04") else []
     check_packing(path, unpacked=sum(member.file_size for member in members), packed=os.path.getsize(path))

@@ -30,10 +30,6 @@ def read(paths: Sequence[str], columns: Sequence[str] = ()) -> Corpus:
         paths = [str(downloads.fetch(paths[0]))]
     if len(paths) not in (1, 2):
         raise UserError(f"{len(paths)} files given. Give one file of pairs, or two aligned files.")
-    for path in paths:
-        if path == "-" or Path(path).is_fifo() or Path(path).is_char_device():
-            raise UserError(f"{path} is a pipe or a device, and a corpus is read more than once. "
-                            "Save it to a file first.")
     try:
         read_files(corpus, paths, columns)
     except RecursionError:

@@ -3,7 +3,6 @@
 import io
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 import numpy as np
 
@@ -46,8 +45,6 @@ def count_numbers(line: str) -> int:
 
 def vector_size(path: str, size: int) -> int:
     """How many numbers the file's first vector has. `size` chooses among the files of a zip."""
-    if path == "-" or Path(path).is_fifo():
-        raise UserError(f"{path} is a pipe, and word vectors are read more than once. Save them to a file first.")
     _, line = next(vector_lines(path, size), (0, ""))
     return count_numbers(line) or size
 
