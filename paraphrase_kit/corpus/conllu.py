@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
-from itertools import accumulate, chain, groupby
+from itertools import accumulate, chain, groupby, tee
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,22 +23,15 @@ class Word(NamedTuple):
     label: str
 
 
-def is_conllu(path: str | Path) -> bool:
-    """Does the file hold CoNLL-U? A pipe can be read only once, so it counts as not: use `peek_conllu` on its lines."""
-    return Path(path).is_file() and peek_conllu(read_lines(path, limit=10**9, quiet=True))[0]
-
-
 def peek_conllu(lines: Iterable[str]) -> tuple[bool, Iterator[str]]:
     """Whether the lines are CoNLL-U, and all of them again. It reads up to the first that isn't blank or a comment."""
-    lines = iter(lines)
-    seen = []
-    found = False
-    for line in lines:
-        seen.append(line)
-        found = bool(CONLLU_COMMENT.match(line) or CONLLU_WORD.fullmatch(line.strip()))
-        if found or (line.strip() and not line.startswith("#")):
+    ahead, lines = tee(lines)
+    for line in ahead:
+        if CONLLU_COMMENT.match(line) or CONLLU_WORD.fullmatch(line.strip()):
+            return True, lines
+        if line.strip() and not line.startswith("#"):
             break
-    return found, chain(seen, lines)
+    return False, lines
 
 
 def read_conllu(path: str | Path) -> Iterator[tuple[str, Sentence]]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from paraphrase_kit.corpus.conllu import is_conllu
+from paraphrase_kit.corpus.readers import kind_of
 from paraphrase_kit.corpus.wordvectors import vector_size
 from paraphrase_kit.declared import GIVEN, Settings, flag_name, typed
 from paraphrase_kit.messages import UserError, note, quoted
@@ -83,7 +83,7 @@ def with_parser(flags: dict[str, Any]) -> dict[str, Any]:
     """Sources in CoNLL-U need no parser. A parser that is a folder gets a name that holds from anywhere."""
     sources = flags.get("data", ())[:1]
     parser = flags.get("parser", "")
-    if sources and (sources == ("attachment",) or is_conllu(sources[0])):
+    if sources and (sources == ("attachment",) or (Path(sources[0]).is_file() and kind_of(sources[0]) == "conllu")):
         if parser not in ("", GIVEN):
             raise UserError(f"{sources[0]} brings its own trees. Leave out --parser.")
         return flags | {"parser": GIVEN}
