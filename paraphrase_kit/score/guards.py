@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from metrics import Tokens
 from paraphrase_kit.corpus.delimited import is_json, looks_like_table
-from paraphrase_kit.messages import UserError, note
+from paraphrase_kit.messages import UserError
 from paraphrase_kit.reading import read_lines
 from paraphrase_kit.text.cleaning import CLITIC, MAX_SENTENCE, clean
 
@@ -47,12 +47,9 @@ def read_side_by_side(paths: Sequence[str]) -> dict[str, list[str]]:
     shortest = min(texts, key=lambda path: len(texts[path]))
     count = len(texts[shortest])
     for path, lines in texts.items():
-        extra = lines[count:]
-        if any(clean(line) for line in extra):
+        if any(clean(line) for line in lines[count:]):
             raise UserError(f"{path} has {len(lines)} lines but {shortest} has {count}. They must match line for line.")
-        if extra:
-            note(f"{path}: skipped {len(extra)} blank lines at the end, which {shortest} doesn't have.")
-            del lines[count:]
+        del lines[count:]
     return texts
 
 

@@ -17,8 +17,6 @@ from paraphrase_kit.score.wordnet import find_wordnet
 from paraphrase_kit.text.cleaning import clean, is_missing, lacks_spaces
 from paraphrase_kit.writing import write_output
 
-LONG_LINE = 50  # tokens, from which TER gets slow
-
 
 def measure(outputs: Iterable[str], references: Iterable[str | Sequence[str]], sources: Iterable[str] | None = None,
             tokenize: str = "13a", lowercase: bool = False, straight_quotes: bool = False,
@@ -162,9 +160,6 @@ def read_scorer(texts: Mapping[str, list[str]], ref: Sequence[str], src: str | N
     for name in texts:
         if name != ref[0]:
             warn_of_slip(f"{name} and {ref[0]}", cleaned[name], cleaned[ref[0]])
-    if long := sum(len(line) > LONG_LINE for line in tokens[ref[0]]):
-        note(f"{long:,} references have over {LONG_LINE} tokens. The metrics are meant for single sentences, and TER "
-             "can take a second for a line of several.")
 
     refs = []
     for k, i in enumerate(rows):

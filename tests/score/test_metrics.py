@@ -218,7 +218,7 @@ def test_score_names_its_troubles(cli, tmp_path, monkeypatch):
     (tmp_path / "r").write_text("a\n")
     assert "h has 2 lines but r has 1" in cli("score", "--hyp", "h", "--ref", "r", status=2).err
     (tmp_path / "r").write_text("a\nb\n\n \n")
-    assert "skipped 2 blank lines" in cli("score", "--hyp", "h", "--ref", "r").err
+    assert cli("score", "--hyp", "h", "--ref", "r").out == cli("score", "--hyp", "h", "--ref", "h").out
     assert "index.noun" in cli("score", "--hyp", "h", "--ref", "h", "--wordnet", ".", status=2).err
     monkeypatch.setattr(wordnet, "wordnet_places", list)
     monkeypatch.setattr(systems, "find_wordnet", wordnet.find_wordnet.__wrapped__)

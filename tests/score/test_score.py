@@ -224,11 +224,6 @@ def test_text_that_only_looks_like_a_tokenisers_marks_is_scored():
     assert paraphrase.measure(lines, lines)["bleu"] == pytest.approx(100)
 
 
-def test_lines_of_many_sentences_get_a_word_on_what_they_cost(cli, write):
-    write(h=[" ".join(TARGETS[:10])], r=[" ".join(TARGETS[:10])])
-    assert "1 references have over 50 tokens" in cli("score", "--hyp", "h", "--ref", "r").err
-
-
 @pytest.mark.parametrize("sources, references", [
     (SOURCES[:1], TARGETS[:1]), (SOURCES, TARGETS[:1] * 40), (SOURCES, SOURCES[1:] + TARGETS[:1])])
 def test_one_sentence_or_one_chain_of_linked_pairs_gives_no_test(cli, write, sources, references):
