@@ -15,7 +15,7 @@ from paraphrase_kit.run import runfolder
 from paraphrase_kit.score import evaluation, reports
 from paraphrase_kit.settings import resolve
 from paraphrase_kit.train.stages import train_and_score
-from paraphrase_kit.writing import holds, write_text
+from paraphrase_kit.writing import holds, write_output
 
 
 def train(out: Path | None, resume: bool, device: str, checkpoint_seconds: float, **flags: Any) -> None:
@@ -78,10 +78,8 @@ def export_splits(paths: list[str], columns: list[str], split: str, folder: Path
         if path.exists() and not holds(path, text):
             raise UserError(f"{path} exists with other contents, so nothing is written. Export into a new folder.")
     for path, text in texts.items():
-        if not path.exists():
-            write_text(path, text)
-    for name, pairs in splits.items():
-        say(f"{folder / name}.src and .ref: {len(pairs):,} pairs")
+        write_output(path, text)
+        say(f"{path}: {len(splits[path.stem]):,} lines")
 
 
 def download(name: str) -> None:
