@@ -8,6 +8,7 @@ From Python: paraphrase.fit(pairs, model="gcn").generate(["The teacher bought th
 
 import argparse
 import errno
+import glob
 import importlib
 import io
 import os
@@ -52,6 +53,15 @@ def parse_arguments(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     top.error("the command must come first")
 
 
+def expanded(paths: list[Any]) -> list[Any]:
+    """Windows' shells leave a pattern such as runs\\* to the program."""
+    found = []
+    for path in paths:
+        matches = [] if os.path.exists(path) else sorted(glob.glob(str(path).replace("[", "[[]")))
+        found += [type(path)(match) for match in matches] or [path]
+    return found
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     # The five files are those beside the paraphrase.py that was started, and else ours. A user may have other files
     # named data.py or metrics.py.
@@ -66,6 +76,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(encoding="utf-8", errors="replace")
     name, options = parse_arguments(sys.argv[1:] if argv is None else argv)
     options = with_home(options)
+    for key in options.keys() & {"runs", "path", "data", "dev", "test", "hyp", "ref"}:
+        if isinstance(options[key], list):
+            options[key] = expanded(options[key])
     try:
         check_inputs_are_spared(options)
         module = importlib.import_module(f"paraphrase_kit.{COMMANDS[name][0]}")  # only now, as it may load torch

@@ -49,7 +49,7 @@ def test_flags_may_still_stand_between_sentences_or_be_made_to_repeat(capsys):
 
 @pytest.mark.parametrize("command", [
     "generate RUN --input more.csv --column paraphrase --out more.csv", "explain RUN --input link.csv --out more.csv",
-    "evaluate RUN --data more.csv --out other.csv --out ./more.csv", "score --hyp more.csv --ref r --out more.csv",
+    "evaluate RUN --data more.csv --out other.csv --out ./more.csv", "score --hyp *.csv --ref r --out more.csv",
     "score RUN --export-sources more.csv --hyp more.csv"])
 def test_no_command_writes_over_its_input_even_if_we_wrote_that(cli, command):
     write_output(Path("more.csv"), TABLE)

@@ -39,6 +39,14 @@ def test_a_closed_pipe_is_quiet():
         assert child.stderr.read() == b"" and child.wait() == 0
 
 
+def test_a_pattern_that_the_shell_left_is_expanded(cli, trained, tmp_path):
+    for model in "gcn", "rnn":
+        shutil.copytree(trained(model), tmp_path / "my [runs]" / model)
+    folder = Path("my [runs]")
+    assert cli("compare", folder / "*").out == cli("compare", folder / "gcn", folder / "rnn").out
+    assert "none*" in cli("compare", "none*", status=2).err
+
+
 def test_a_suggested_command_can_be_pasted(tmp_path):
     path = str(Path("my runs", "é & 1;2", "it's"))
     command = f"{quoted(sys.executable)} -c \"import sys; print(ascii(sys.argv[1:]))\" {quoted(path)}"
