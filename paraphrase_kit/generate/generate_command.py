@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from paraphrase_kit.corpus.conllu import conllu_sentences, peek_conllu
-from paraphrase_kit.corpus.delimited import looks_like_table, read_rows
+from paraphrase_kit.corpus.delimited import MAX_TITLE_ROWS, looks_like_table, read_rows
 from paraphrase_kit.generate.choosing import Answer
 from paraphrase_kit.generate.paraphraser import Paraphraser
 from paraphrase_kit.machine import tune_process
@@ -33,22 +33,26 @@ SAME_DRAWS = "The other draws gave nothing new, as when a model ignores its z. -
 
 class InputTable:
     def __init__(self, path: str, name: str) -> None:
-        """The header is the first row that isn't blank. It may have the name in any case."""
-        rows = ((line, cells) for line, cells in read_rows(path)[1] if any(map(clean, cells)))
-        top, self.header = next(rows, (0, []))
-        names = [clean(cell).casefold() for cell in self.header]
+        """The header is the first row that has this name, in any case. A title may stand above it."""
+        rows = [(line, cells) for line, cells in read_rows(path)[1] if any(map(clean, cells))]
         wanted = clean(name).casefold()
-        if wanted not in names:
-            raise UserError(f"{path} has no column named {name}. --column takes a name from the first row of a CSV or "
-                            f"TSV file, and this one starts with: {', '.join(self.header):.200}")
-        if names.count(wanted) > 1:
-            raise UserError(f"{path}, line {top}: several columns are named {name}. Rename all but one.")
+        for top, header in rows[:MAX_TITLE_ROWS]:
+            names = [clean(cell).casefold() for cell in header]
+            if names.count(wanted) > 1:
+                raise UserError(f"{path}, line {top}: several columns are named {name}. Rename all but one.")
+            if wanted in names:
+                break
+        else:
+            widest = max((cells for _, cells in rows[:MAX_TITLE_ROWS]), key=len, default=[])
+            raise UserError(f"{path} has no column named {name}. --column takes a name from the header of a CSV or "
+                            f"TSV file, and this one starts with: {', '.join(widest):.200}")
+        self.header = header
         self.column = names.index(wanted)
         self.rows: list[list[str]] = []
         self.lines: list[int] = []  # where each row starts in the file
-        width = len(self.header)
+        width = len(header)
         for line, cells in rows:
-            if cells == self.header:
+            if line <= top or cells == header:
                 continue
             if any(map(clean, cells[width:])):
                 raise UserError(f"{path}, line {line}: {len(cells)} cells, but the header has {width}. "

@@ -367,7 +367,7 @@ def test_every_kind_of_model_answers_with_the_name_or_says_why_not(trained, name
 
 @pytest.mark.parametrize("content", [
     'id,text,intent\n1,How do I buy bax?,"=SUM(1,2)"\n2,,x\n3,Hello.,y\n4,How do I buy cox?,\n',
-    '\r\nid;text;intent\r\n1;How do I buy bax?;=SUM(1,2)\r\n;;\r\n4;"How do I buy cox?"\r\n',
+    'Export of May\r\n\r\nid;text;intent\r\n1;How do I buy bax?;=SUM(1,2)\r\n;;\r\n4;"How do I buy cox?"\r\n',
     "\ufeffid\ttext\tintent\n1\tHow do I buy bax?\t=SUM(1,2)\nid\ttext\tintent\n4\tHow do I buy cox?\t\t\n"])
 def test_a_table_gets_a_row_for_each_paraphrase_with_its_other_cells_as_text(shop, cli, tmp_path, content):
     (tmp_path / "in.csv").write_bytes(content.encode())
@@ -406,7 +406,6 @@ def test_n_paraphrases_are_n_rows(shop, cli, tmp_path):
 
 @pytest.mark.parametrize("content, flags, message", [
     ("id,utterance\n1,Hi\n", [], "no column named text"), ("", [], "no column named text"),
-    ("Export of May\nid,text\n1,Hi\n", [], "starts with: Export of May"),
     ("text,text\na,b\n", [], "several columns"), ("id,text\n1,Well, hi\n2,Hi\n", [], "line 2: 3 cells"),
     ("id,text\n1,Hi\n", ["--json"], "can't go with")])
 def test_a_table_that_cannot_be_read_is_refused(shop, cli, tmp_path, content, flags, message):
