@@ -64,8 +64,8 @@ class Recipe:
 
 PARANMT = dict(min_count=10, evaluate_every=2000, patience=10, layers=2)  # what section 5.2 changes for ParaNMT
 PAPER_B = dict(batch_size=32, learning_rate=5e-4)                         # paper B's "Implementation details"
-# Ours, for chained decoders on a few thousand pairs. Each learns only after the one before, so they need many steps.
-CHAINED: dict[str, Any] = dict(batch_size=32, learning_rate=5e-3, schedule="linear", epochs=12)
+# Ours, for paper B on a few thousand pairs. Each decoder learns only after the one before, so they need many steps.
+SHORT_B: dict[str, Any] = dict(batch_size=32, learning_rate=5e-3, schedule="linear", epochs=12)
 
 FEW_PAIRS = 10_000  # to train on. The paper's smallest corpus has 50,000
 WARM_UP = 20        # steps over which the linear schedule raises the rate
@@ -334,7 +334,7 @@ def story(model: str = "gcn", pairs: Iterable[tuple[str, str]] | None = None, ep
     """
     if model not in MODELS or (epochs is not None and epochs < 1):
         raise ValueError(f"give one epoch or more, and one of the models {', '.join(MODELS)}.")
-    recipe = Recipe(**CHAINED) if model in redecode.VARIANTS else Recipe(epochs=20)
+    recipe = Recipe(**SHORT_B) if model in redecode.VARIANTS else Recipe(epochs=20)
     recipe = replace(recipe, epochs=epochs or recipe.epochs)
     parsed = data.synthetic_pairs() if pairs is None else parse_pairs(pairs, parser if model == "gcn" else "blank:en")
     fitting = [pair for pair in parsed if all(len(sentence.tokens) <= recipe.max_length for sentence in pair)]

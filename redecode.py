@@ -36,11 +36,10 @@ class Config:
     attention: bool = True
     posterior_reference: bool = False  # in training, z also reads the reference
     multisample: bool = False
-    # The paper doesn't give these four.
+    # The paper doesn't give these three.
     draft_gradient: bool = False       # a decoder's loss also trains the one before
     dropout: float = 0.0
     embedding_std: float = 0.4
-    projection_std: float = 1.0        # of a link's first weights. Smaller ones keep the next attention soft for longer
 
 
 VARIANTS = {  # Table 2
@@ -195,7 +194,6 @@ class Link(nn.Module):
         super().__init__()
         self.draft_gradient = config.draft_gradient
         self.projection = nn.Embedding(V, config.hidden)
-        self.projection.weight.data *= config.projection_std
 
     def project(self, p: Tensor) -> Tensor:
         return p @ self.projection.weight  # (..., V) to (..., H)

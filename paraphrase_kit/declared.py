@@ -65,6 +65,7 @@ OWN = dict(  # the corpus, and what we add to the papers' models
     share_decoders=Setting(False, "all decoders use one LSTM and one output layer", paper="B"),
     kl_anneal=Setting(0, "steps over which the KL's weight rises from 0 to 1", paper="B"),
     word_dropout=Setting(0.0, "share of a decoder's input words replaced by <unk>", paper="B", below=1),
+    attention_rate=Setting(1.0, "the attention's rate, as a multiple of the others'", paper="B"),
     free_bits=Setting(0.0, "nats of KL per dimension of z that cost nothing", paper="B"),
 
     added_fields=Setting((), ""),  # a saved run's settings that the code no longer has, as name=value
@@ -99,7 +100,6 @@ ABOUT: dict[str, dict[str, Any]] = dict(  # help and limits for the fields of th
     readout=dict(help="size of the vector that chooses a word; 0 is --hidden", below=10**7),
     latent=dict(help="size of z", **SIZE),
     decoders=dict(help="decoders in the chain", least=1, below=33),
-    projection_std=dict(help="standard deviation of the first weights between two decoders"),
     attention=dict(help="Luong attention"),
     posterior_reference=dict(help="in training, z also reads the reference"),
     multisample=dict(help="add the loss of Eq. 5"),

@@ -27,6 +27,8 @@ PRESETS_A: dict[str, dict[str, Any]] = {
 PRESETS_B: dict[str, dict[str, Any]] = {"paper": dict(paraphrase.PAPER_B, vocab_size=0, epochs=100)}
 # For the built-in corpora: about two minutes at most.
 TOY: dict[str, dict[str, Any]] = {"A": dict(epochs=12), "B": dict(epochs=8)}
+# At the full rate, a later decoder's attention hardens on some word before it has found the right one, and stays there.
+CHAINED = dict(paraphrase.SHORT_B, learning_rate=1e-2, attention_rate=0.01, dropout=0.0, epochs=16)
 ATTACHMENT: dict[str, Any] = dict(parser=GIVEN, embedding=32, hidden=48, dropout=0.0, batch_size=32, learning_rate=1e-2,
                                   schedule="linear", epochs=8, edge_dropout=0.0)  # one lost arc changes the meaning
 # For --from. A few hundred pairs need small batches, and their development set is too small to stop by.
@@ -81,7 +83,8 @@ def lacking(s: Settings) -> dict[str, str]:
     for is_lacking, names, reason in [
         (s.gcn_layers == 0, "gates gcn_weights edges edge_dropout gcn_dropout residual", "needs a GCN layer"),
         (s.draft != "teacher", "draft_gradient", "needs --draft teacher"),
-        (s.decoders == 1, "draft draft_gradient projection_std see_source reread share_decoders", "needs two decoders"),
+        (s.decoders == 1, "draft draft_gradient see_source reread share_decoders", "needs two decoders"),
+        (not s.attention, "attention_rate", "needs attention"),
         (s.tie, "readout", "is as large as --embedding, under --tie"),
         (s.schedule == "linear", "rate_decay", "needs --schedule plateau"),
         (s.given_trees, "both_ways", "needs the targets' trees too, and only the sources come with trees"),
@@ -113,7 +116,7 @@ def recipe_values(asked: Settings) -> dict[str, Any]:
         return ATTACHMENT | preset_values(asked) | dict(edge_dropout=0.0)
     if asked.data == ("toy",):
         is_chained = model_values(asked.model)["decoders"] > 1 and not asked.preset
-        return preset_values(asked) | (paraphrase.CHAINED if is_chained else TOY[asked.paper])
+        return preset_values(asked) | (CHAINED if is_chained else TOY[asked.paper])
     return preset_values(asked)
 
 

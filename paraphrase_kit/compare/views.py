@@ -15,8 +15,9 @@ from gcn import SyntacticGCN
 from metrics import Tokens
 from paraphrase_kit.compare.rows import FinishedRun, baselines
 from paraphrase_kit.corpus.examples import parse_sources, shuffle_tree, view
-from paraphrase_kit.generate.tracing import gates_of, watching
+from paraphrase_kit.generate.tracing import gates_of
 from paraphrase_kit.messages import UserError
+from paraphrase_kit.models.build import watching
 from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.score.evaluation import BUCKETS

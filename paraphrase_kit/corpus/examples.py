@@ -27,10 +27,10 @@ class Example(NamedTuple):
     target: Sentence
 
 
-def parse_all(pairs: Sequence[Pair], settings: Settings) -> list[Example]:
+def parse_all(pairs: Sequence[Pair], settings: Settings, target_trees: bool = False) -> list[Example]:
     """Each pair's tokens, and its source's tree if the model reads one."""
     sources = parse_sources(pairs, settings)
-    targets = read_texts([pair.target for pair in pairs], settings)
+    targets = read_texts([pair.target for pair in pairs], settings, target_trees)
     examples = []
     for pair, source, target in zip(pairs, sources, targets, strict=True):
         examples.append(Example(pair, view(source, settings), view(target, settings)))
@@ -81,14 +81,15 @@ def shuffle_tree(sentence: Sentence) -> Sentence:
     return Sentence(sentence.tokens, heads, labels)
 
 
-def prepare(pairs: Sequence[Pair], settings: Settings, dropped: Counter[str], limit: int = 0) -> Iterator[Example]:
+def prepare(pairs: Sequence[Pair], settings: Settings, dropped: Counter[str], limit: int = 0,
+            target_trees: bool = False) -> Iterator[Example]:
     """Parse pairs and yield the first `limit` (or all) that fit. A long pair is counted in `dropped`, never cut."""
     wanted = limit or len(pairs)
     start = 0
     while wanted and start < len(pairs):
         chunk = pairs[start:start + min(wanted, STREAM)]
         start += len(chunk)
-        for example in parse_all(chunk, settings):
+        for example in parse_all(chunk, settings, target_trees):
             lengths = len(example.source.tokens), len(example.target.tokens)
             if max(lengths) > settings.max_length:
                 dropped[f"a side of over {settings.max_length} tokens"] += 1
@@ -100,17 +101,12 @@ def prepare(pairs: Sequence[Pair], settings: Settings, dropped: Counter[str], li
 
 
 def prepare_training(pairs: Sequence[Pair], settings: Settings, dropped: Counter[str]) -> Iterator[Example]:
-    """The training examples. A paraphrase holds in both directions, so --both-ways adds each pair turned round."""
+    """The training examples. Under --both-ways each target will be a source too, and so may need its tree."""
     sample = read_texts([pair.target for pair in pairs[:100]], settings)
     if lacks_spaces([word for sentence in sample for word in without_punctuation(sentence.tokens)]):
         raise UserError("these sentences have no spaces between their words, so each would be one unknown word. "
                         "Separate the words with spaces, or name a --parser for their language.")
-    turned = []
-    for example in prepare(pairs, settings, dropped, settings.train_size):
-        yield example
-        if settings.both_ways:
-            turned.append(Pair(example.pair.target, example.pair.source))
-    yield from prepare(turned, settings, dropped)
+    return prepare(pairs, settings, dropped, settings.train_size, settings.both_ways and settings.needs_trees)
 
 
 class PackedSentences:

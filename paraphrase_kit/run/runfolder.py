@@ -38,7 +38,7 @@ from paraphrase_kit.writing import atomic, write_text
 
 FORMAT = 6  # docs/runs.md says what each earlier format lacks
 BEFORE = dict(gcn_dropout=True, whole_words=False, held_out_apart=False, schedule="plateau", rate_decay=1.0,
-              draft_gradient=False, projection_std=1.0, readout=0)  # in the formats that lack these settings
+              draft_gradient=False, readout=0)  # in the formats that lack these settings
 FIXED_FILES = ["vocabulary.json", "evidence.json", "seen.json", "inherited.json", "dev.json", "test.json",
                "dev.conllu", "test.conllu", "sample.json"]
 LISTS = [f"{name}.list.{side}" for name in ("pairs", "dev", "test") for side in ("src", "ref")]  # given to `fit`

@@ -85,7 +85,7 @@ def sentences(pairs: Sequence[Pair], scorer: Scorer, drafts: list[list[Tokens]],
     names = [name for name in METRICS if name not in ("ibleu", "distinct1", "distinct2")]
     rows = []
     for i, (pair, source, output) in enumerate(zip(pairs, scorer.sources, outputs, strict=True)):
-        scores = {name: scorer.metric(name, outputs, [i]) for name in names}
+        scores = {name: METRICS[name].of_all([scorer.of_line(name, i, output)]) for name in names}
         scores |= dict(bleu=sentence_bleu(output, scorer.refs[i]), self_bleu=sentence_bleu(output, [source]))
         references = [pair.target, *pair.others] if len(scorer.refs[i]) > 1 else [pair.target]
         row = dict(source=pair.source, reference=" ||| ".join(references), output=" ".join(output))

@@ -8,6 +8,7 @@ import numpy as np
 
 import metrics
 from metrics import METRICS, Line, Tokens
+from paraphrase_kit.messages import progress
 from paraphrase_kit.text.cleaning import digest, linked_groups, wording
 
 
@@ -30,7 +31,8 @@ class Scorer:
 
     def metric(self, name: str, outputs: list[Tokens], rows: Sequence[int] = ()) -> float:
         """On these rows, or on all."""
-        return float(METRICS[name].of_all([self.of_line(name, i, outputs[i]) for i in rows or range(len(outputs))]))
+        counted = progress(rows or range(len(outputs)), "scoring", "sentences")
+        return float(METRICS[name].of_all([self.of_line(name, i, outputs[i]) for i in counted]))
 
     def score(self, outputs: list[Tokens], rows: Sequence[int] = (), names: Iterable[str] = METRICS) -> dict[str, Any]:
         """The metrics on these rows, or on all, with BLEU's parts and a signature."""

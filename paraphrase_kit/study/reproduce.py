@@ -27,7 +27,7 @@ from paraphrase_kit.study import experiments, findings
 from paraphrase_kit.study.experiments import SEEDS, Job
 from paraphrase_kit.study.findings import Records
 from paraphrase_kit.train.stages import train_and_score
-from paraphrase_kit.writing import check_output, write_output, write_text
+from paraphrase_kit.writing import LEFT_ALONE, is_users, write_output, write_text
 
 PUBLISHED = ("The published figures are from about 85% of the release of Quora, from MSCOCO's val2014 alone, and from "
              "glove.840B.300d. Those from other files will differ.")
@@ -65,7 +65,8 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
          "two CPU cores, with corpora of the usual size.")
     page = results / f"{experiment}.md"
     if not dry_run:
-        check_output(page)
+        if todo and is_users(page):  # a new run changes it
+            raise UserError(f"{page} {LEFT_ALONE} Choose another --results, or delete it first.")
         machine.tune_process()
         for job, flags in todo:
             finish(job, flags, out / job.name, results / f"{job.name}.json", machine.pick_device(device))

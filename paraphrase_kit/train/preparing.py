@@ -111,12 +111,15 @@ def prepare_splits(splits: dict[str, list[Pair]], settings: Settings) -> Prepare
             raise UserError(f"no {name} pair is left. Give more pairs, or raise --max-length from "
                             f"{settings.max_length}.")
 
-    directions = 2 if settings.both_ways else 1
-    sizes = dict(train=len(sources) // directions, dev=len(held_out["dev"]), test=len(held_out["test"]))
+    sizes = dict(train=len(sources), dev=len(held_out["dev"]), test=len(held_out["test"]))
     if sizes["train"] < settings.train_size:
         note(f"Only {sizes['train']:,} training pairs are there, fewer than --train-size {settings.train_size}.")
     fingerprints = {name: fingerprint(pairs) for name, pairs in splits.items()}
-    return PreparedCorpus(sources, targets, np.reshape(seen, (-1, 2)), held_out, sizes, fingerprints)
+    trained = np.reshape(seen, (-1, 2))
+    if settings.both_ways:  # a paraphrase holds in both directions
+        sources.rows, targets.rows = sources.rows + targets.rows, targets.rows + sources.rows
+        trained = np.concatenate([trained, trained[:, ::-1]])
+    return PreparedCorpus(sources, targets, trained, held_out, sizes, fingerprints)
 
 
 # With --from, nothing that the earlier weights were trained on is held out

@@ -30,6 +30,7 @@ from paraphrase_kit.run.behaviour import weights_to_save
 from paraphrase_kit.settings import Settings
 from paraphrase_kit.text.cleaning import digest
 from paraphrase_kit.writing import write_text
+from redecode import LuongAttention, ReDecode
 
 GAP = 12     # the curve's next point comes after a twelfth of the steps so far, so the first 23 each have one
 REDRAW = 10  # seconds
@@ -45,8 +46,8 @@ class Trainer(paraphrase.Training):
     def __init__(self, bundle: ModelBundle, sources: Any, targets: Any, dev: list[Example], folder: Path) -> None:
         settings: Any = bundle.settings
         optimizer = paraphrase.make_optimizer(weight_groups(bundle.model, settings), settings.learning_rate)
-        for word_vectors in optimizer.param_groups[1:]:
-            word_vectors["lr"] *= settings.embedding_rate
+        for group in optimizer.param_groups[1:]:
+            group["lr"] *= group["factor"]
         dev_set = [(example.source, example.target) for example in dev]
         super().__init__(bundle.model, optimizer, settings, bundle.vocabulary, sources, targets, dev_set)
         self.bundle = bundle
@@ -190,13 +191,17 @@ def weigh_gradient(model: nn.Module, inputs: tuple[PartOfBatch], outputs: tuple[
 
 
 def weight_groups(model: Model, settings: Settings) -> list[dict[str, Any]]:
-    """All the weights, for the optimiser. With --embedding-rate the word vectors are a group with a rate of its own."""
-    if settings.embedding_rate == 1:
-        return [dict(params=list(model.parameters()))]
-    word_vectors = {embed.weight for embed in embeddings(model)}
-    vectors = [weight for weight in model.parameters() if weight in word_vectors]
-    others = [weight for weight in model.parameters() if weight not in word_vectors]
-    return [dict(params=others), dict(params=vectors)]
+    """All the weights, for the optimiser. --embedding-rate and --attention-rate give some a group of their own."""
+    if isinstance(model, ReDecode):
+        factor = settings.attention_rate
+        modules: list[Any] = [module for module in model.modules() if isinstance(module, LuongAttention)]
+    else:
+        factor = settings.embedding_rate
+        modules = embeddings(model)
+    apart = set(nn.ModuleList(modules).parameters()) if factor != 1 else set()
+    groups: list[Any] = [dict(params=[weight for weight in model.parameters() if weight not in apart]),
+                         dict(params=[weight for weight in model.parameters() if weight in apart], factor=factor)]
+    return groups if apart else groups[:1]
 
 
 def kind_of(optimizer: torch.optim.Optimizer) -> str:

@@ -1,7 +1,6 @@
 """The training loop, on one process, on two and on a GPU."""
 
 import re
-from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -12,11 +11,11 @@ from helpers import take_step, tiny, torchrun, trainer_of, words
 import paraphrase
 from data import make_batch, make_source
 from paraphrase_kit import machine
-from paraphrase_kit.corpus.examples import prepare_training
 from paraphrase_kit.corpus.readers import Pair
 from paraphrase_kit.models.search import GREEDY, search
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.settings import resolve
+from paraphrase_kit.train.preparing import prepare_splits
 from paraphrase_kit.train.trainer import Trainer
 from test_all import BUY, CATS, PAIRS, VOCABULARY, WHY
 
@@ -43,14 +42,16 @@ def test_a_beam_of_one_is_the_papers_greedy_decoding(model, flags):
 
 
 @pytest.mark.parametrize("schedule", ["plateau", "linear"])
-def test_the_embedding_rate_multiplies_the_word_vectors_step_and_no_other(schedule):
+@pytest.mark.parametrize("model, flag, part", [("gcn", "embedding_rate", ".embed."),
+                                               ("vae-iterdec2", "attention_rate", ".attentions.")])
+def test_a_rate_of_its_own_multiplies_that_parts_step_and_no_other(schedule, model, flag, part):
     def change(rate):
-        bundle = tiny(embedding_rate=rate, schedule=schedule, learning_rate=0.1)
+        bundle = tiny(model, schedule=schedule, learning_rate=0.1, **{flag: rate})
         take_step(trainer_of(bundle))
-        start = tiny().model.state_dict()
+        start = tiny(model).model.state_dict()
         return {name: weight - start[name] for name, weight in bundle.model.state_dict().items()}
 
-    expected = {name: 3 * step if ".embed." in name else step for name, step in change(1.0).items()}
+    expected = {name: 3 * step if part in name else step for name, step in change(1.0).items()}
     torch.testing.assert_close(change(3.0), expected)
 
 
@@ -66,10 +67,12 @@ def test_the_rate_halves_on_a_plateau_and_patience_runs_out(cli, pairs_file, tmp
 
 def test_both_ways_turns_round_the_chosen_training_pairs_and_no_others():
     pairs = [Pair("a b", "c"), Pair("too many words", "d"), Pair("e", "f"), Pair("not", "chosen")]
-    examples = list(prepare_training(pairs, resolve(both_ways=True, train_size=2, max_length=2), Counter()))
-    assert [(e.source.words, e.target.words) for e in examples] == [
+    splits = dict(train=pairs, dev=pairs[3:], test=pairs[3:])
+    sources, targets, seen, *_ = prepare_splits(splits, resolve(both_ways=True, train_size=2, max_length=2))
+    assert seen[2:].tolist() == seen[:2, ::-1].tolist()
+    assert [(source.words, target.words) for source, target in zip(sources, targets, strict=True)] == [
         (["a", "b"], ["c"]), (["e"], ["f"]), (["c"], ["a", "b"]), (["f"], ["e"])]
-    assert all(len(e.source.heads) == len(e.source.words) for e in examples)
+    assert all(len(source.heads) == len(source.words) for source in sources)
 
 
 def test_the_best_preset_decays_its_rate_and_counts_the_pairs_it_was_given(trained):
