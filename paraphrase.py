@@ -94,19 +94,32 @@ def train(model: nn.Module, optimizer: torch.optim.Optimizer,
 @torch.no_grad()
 def greedy(step: Step, state: Any, B: int, max_length: int, device: torch.device) -> list[list[int]]:
     """Section 4.2: write the likeliest word, again and again, for B sentences at once."""
+    written = torch.full((B, max_length), PAD, device=device)
+    rows = torch.arange(B, device=device)  # the R sentences that haven't ended
     word = torch.full((B,), BOS, device=device)
-    ended = torch.zeros(B, dtype=torch.bool, device=device)
-    words = []
     for i in range(max_length):
-        log_p, _, state = step(state, word)                    # (B, V)
+        log_p, _, state = step(state, word)                    # (R, V)
         ruled_out = [PAD, BOS, EOS] if i == 0 else [PAD, BOS]  # no sentence is empty
         log_p[:, ruled_out] = -torch.inf
-        word = log_p.argmax(-1)                                # (B,)
-        ended |= word == EOS
-        words.append(word.masked_fill(ended, PAD))
-        if ended.all():
+        word = log_p.argmax(-1)                                # (R,)
+        going = (word != EOS).nonzero().squeeze(1)
+        if len(going) == 0:
             break
-    return [[word for word in row if word != PAD] for row in torch.stack(words, 1).tolist()]
+        if len(going) < len(word):
+            rows, word, state = take_rows([rows, word, state], going)
+        written[rows, i] = word
+    return [[word for word in row if word != PAD] for row in written.tolist()]
+
+
+def take_rows(state: Any, rows: Tensor) -> Any:
+    """These rows of each tensor in a state, which is made of lists, tuples and named tuples. A part may be None."""
+    if state is None:
+        return None
+    if isinstance(state, Tensor):
+        return state.index_select(0, rows)
+    parts = [take_rows(part, rows) for part in state]
+    is_named = hasattr(state, "_fields")
+    return type(state)(*parts) if is_named else type(state)(parts)
 
 
 @torch.no_grad()

@@ -500,13 +500,15 @@ def test_paper_a_greedy_decoding_takes_the_likeliest_word_until_each_sentence_en
     # Each sentence's words at each step, likeliest first. No sentence may be empty, or have PAD or BOS.
     ranks = [[[EOS, 5], [EOS, 6], [7, 6]], [[PAD, 4], [BOS, 6], [7, EOS]]]
 
-    def step(i, word):
-        log_p = torch.full((2, V), -9.0)
-        for b in range(2):
-            log_p[b, ranks[b][i]] = torch.tensor([-1.0, -2.0])
-        return log_p, None, i + 1
+    def step(state, word):
+        sentences, steps = state
+        log_p = torch.full((len(word), V), -9.0)
+        for row, (b, i) in enumerate(zip(sentences, steps, strict=True)):
+            log_p[row, ranks[b][i]] = torch.tensor([-1.0, -2.0])
+        return log_p, None, (sentences, steps + 1)
 
-    assert paraphrase.greedy(step, 0, 2, 3, torch.device("cpu")) == [[5], [4, 6, 7]]
+    first = torch.tensor([0, 1]), torch.tensor([0, 0])
+    assert paraphrase.greedy(step, first, 2, 3, torch.device("cpu")) == [[5], [4, 6, 7]]
 
 
 def training_with(losses, bleus, pairs=50_000, **recipe):

@@ -15,7 +15,7 @@ from paraphrase_kit.settings import Settings
 from paraphrase_kit.text.cleaning import STRAIGHT_QUOTES, lacks_spaces
 from paraphrase_kit.text.words import whole_words, without_punctuation
 
-STREAM = 50_000  # pairs that are held as Python objects at a time
+STREAM = 10_000  # pairs that are held as Python objects at a time
 IN_RUN = "<run>/"  # begins the name of a file that the run keeps: a list of pairs that `fit` was given
 
 Parse = Callable[..., list[Sentence]]  # `parsing.parse`, or `analyse`, which has no cache

@@ -57,7 +57,7 @@ def build_seq2seq(settings: Settings, vocabulary: Vocabulary, parts: Parts) -> g
         slots["readout"] = settings.embedding
     model: Any = parts.get("model", gcn.Seq2Seq)(config_of(settings, **slots), V, len(vocabulary.labels))
 
-    if isinstance(model.output, gcn.Output):
+    if isinstance(model.output, gcn.Output) and not settings.sampled_softmax:  # it pays only on many words
         model.output.criterion = QuickCriterion(model.output.criterion)
     if settings.tie:
         require(model.output, gcn.Output, "--tie")
@@ -96,7 +96,6 @@ def conflict(asked: str, part: str, reason: str) -> UserError:
 
 def build_redecode(settings: Settings, V: int, parts: Parts) -> redecode.ReDecode:
     model: Any = parts.get("model", redecode.ReDecode)(config_of(settings), V)
-    model.criterion = QuickCriterion(model.criterion)
     if settings.glove:
         model.embed.requires_grad_(False)  # the paper's GloVe vectors are frozen
     if settings.word_dropout:

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from data import BOS, EOS, PAD
-from paraphrase import Step
+from paraphrase import Step, take_rows
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.models.fast import draw_words
 
@@ -166,14 +166,3 @@ def forbid(log_p: Tensor, words: Tensor, max_length: int, how: Search) -> None:
         starts_alike = (grams[..., :-1] == ending).all(-1)
         completions = grams[..., -1].masked_fill(~starts_alike, PAD)
         log_p.scatter_(1, completions, -torch.inf)
-
-
-def take_rows(state: Any, rows: Tensor) -> Any:
-    """These rows of each tensor in a state, which is made of lists, tuples and named tuples. A part may be None."""
-    if state is None:
-        return None
-    if isinstance(state, Tensor):
-        return state.index_select(0, rows)
-    parts = [take_rows(part, rows) for part in state]
-    is_named = hasattr(state, "_fields")
-    return type(state)(*parts) if is_named else type(state)(parts)

@@ -131,7 +131,7 @@ def test_long_reading_breaks_its_silence(read, monkeypatch, capsys):
     monkeypatch.setattr(messages, "SILENCE", -1)
     read("How so?\tBut why?\n" * 2)
     assert capsys.readouterr().err.endswith("corpus: 2 rows\n")
-    assert list(messages.progress("abc", "spelling", "letters", done=2)) == ["c"]
+    assert list(messages.progress("c", "spelling", "letters", done=2, total=3)) == ["c"]
     assert capsys.readouterr().err == "spelling: 3 of 3 letters\n"
 
 

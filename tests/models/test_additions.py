@@ -57,7 +57,7 @@ def test_each_variant_that_train_builds_is_the_papers():
     assert build.config_of(resolve()) == gcn.Config()
     for name in "gcn", *redecode.VARIANTS:
         ours = {type(module) for module in tiny(name).model.modules() if "paraphrase_kit" in type(module).__module__}
-        assert ours == {fast.QuickCriterion}
+        assert ours == ({fast.QuickCriterion} if name == "gcn" else set())
 
 
 # gcn-luong
