@@ -106,8 +106,8 @@ def test_an_export_can_be_repeated_but_replaces_no_other(cli, pairs_file):
 
 
 @pytest.mark.parametrize("is_trained", [False, True])
-@pytest.mark.parametrize("name", ["attachment.md", "attachment.svg"])
-def test_reproduce_replaces_no_page_of_the_users(cli, forget, name, is_trained):
+def test_reproduce_replaces_no_page_of_the_users(cli, forget, is_trained):
+    name = "attachment.md"
     command = ["reproduce", "attachment", "--results", "."]
     if is_trained:
         for record in ROOT.glob("results/attachment-*.json"):

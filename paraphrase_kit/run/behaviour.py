@@ -74,8 +74,11 @@ def fixed_pairs(bundle: ModelBundle) -> Batch:
 
 def sample(texts: Sequence[str], settings: Settings) -> dict[str, list[Any]]:
     """Some texts as spaCy reads them, and what data.py makes of that."""
-    parser, trees = ("blank:en", False) if settings.given_trees else (settings.parser, settings.needs_trees)
-    docs = [doc.to_json() for doc in spacy_docs(texts[:SENTENCES], parser, trees)]
+    if settings.given_trees:  # there is no parser
+        parsed = [Doc(Vocab(), text.split()) for text in texts[:SENTENCES]]
+    else:
+        parsed = spacy_docs(texts[:SENTENCES], settings.parser, settings.needs_trees)
+    docs = [doc.to_json() for doc in parsed]
     return dict(docs=docs, read=as_read(docs))
 
 

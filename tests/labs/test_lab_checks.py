@@ -18,7 +18,7 @@ def verdict(source, lab, name, seed=0, right_replies=None):
     exec(source, answers := {"__name__": "answers"})
     checks = course.stages(course.tasks(lab)[name])[0]
     right_replies = right_replies or course.record(checks, answer_key.solutions(lab)[name], seed)
-    attempt = Attempt(ROOT / "answers.py", lab, name, seed, right_helpers=False, modules={})
+    attempt = Attempt(ROOT / "answers.py", lab, name, seed, right_helpers=False, modules={}, stalls={})
     return judge(attempt, checks, answers[name], right_replies)
 
 

@@ -50,6 +50,9 @@ def test_an_earlier_releases_run_that_has_stopped_stays_stopped(cli, tmp_path):
     """Its loss was still falling, which on so few pairs would now count as progress."""
     run = shutil.copytree(FIXTURES / "format2-gcn", tmp_path / "run")
     shutil.copy(run / "pairs.tsv", tmp_path)
+    info = runfolder.read_json(run / "run.json")
+    info["settings"]["patience"] = 5
+    runfolder.write_json(run / "run.json", info)
     state = runfolder.load_tensors(run / "latest.pt")
     for k, entry in enumerate(state["progress"]["log"]):
         entry["bleu"], entry["dev"]["loss"] = 0.0, 100 - k
