@@ -47,7 +47,8 @@ def fit(pairs: Any = None, model: str | None = None, out: str | os.PathLike[str]
         where = machine.pick_device(device)
         with machine.as_guest(where):
             run = at_home(Path(out)) if out else None
-            plan, _ = train_and_score(with_home(flags), run, resume, where, checkpoint_seconds, parts, lists)
+            plan, _ = train_and_score(with_home(flags), run, resume, where, checkpoint_seconds, parts, lists,
+                                      may_tune=False)
             return load(plan.run, where, parts)
     except UserError as error:
         raise UserError(with_argument_names(str(error))) from error.__cause__

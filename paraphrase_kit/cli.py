@@ -23,7 +23,7 @@ from paraphrase_kit.writing import check_inputs_are_spared, with_home
 
 # Between operations torch's threads spin for milliseconds, and beside other work that makes them crawl. Ours sleep,
 # after a spin that is just long enough for the next operation to come.
-THREADS = {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "600"}
+THREADS = {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "500"}
 CLOSED_PIPE = errno.EINVAL if sys.platform == "win32" else errno.EPIPE  # as after `| head`
 COMMANDS = {  # The module has a function of the command's name, whose parameters are the flags of flags.NAME_flags.
     "train": ("commands", "train a model, then score it on the test set"),

@@ -19,9 +19,8 @@ from paraphrase_kit.writing import holds, write_output
 
 
 def train(out: Path | None, resume: bool, device: str, checkpoint_seconds: float, **flags: Any) -> None:
-    machine.tune_process()
     where = machine.pick_device(device)
-    (run, settings, *_), scores = train_and_score(flags, out, resume, where, checkpoint_seconds, None)
+    (run, settings, *_), scores = train_and_score(flags, out, resume, where, checkpoint_seconds)
     if machine.RANK > 0:
         return
     say(reports.evaluation(scores or evaluation.evaluate(run, device=where)))  # by today's metrics

@@ -116,10 +116,12 @@ def wait_for_all_processes() -> None:
 
 # Tuning. These settings last, so they are for a command's own process, and never for a caller's.
 
-def tune_process() -> None:
-    """Two settings that make training on a CPU faster, and change its results by rounding at most."""
+def tune_process(trains_paper_b: bool = False) -> None:
+    """Settings that make training on a CPU faster, and change its results by rounding at most."""
     torch.set_flush_denormal(True)  # Adam's averages for rare words become denormal, and those are slow
     keep_freed_memory()
+    if trains_paper_b:  # paper A's smaller products gain nothing by it
+        use_onednn()
 
 
 def keep_freed_memory() -> None:
@@ -131,3 +133,24 @@ def keep_freed_memory() -> None:
     # that threshold at 128 KB, which is slower than doing nothing.
     if mallopt(M_MMAP_THRESHOLD, 2**30):
         mallopt(M_TRIM_THRESHOLD, 2**30)
+
+
+def use_onednn() -> None:
+    """MKL leaves AVX-512 unused on AMD's CPUs. To allow bfloat16 hands matrix products to oneDNN, which is twice as
+    fast there and may still compute in float32. Where it doesn't, the setting is taken back."""
+    cpu: Any = getattr(torch.cpu, "get_capabilities", dict)()
+    if not cpu.get("avx512_bf16") or cpu.get("amx_bf16"):
+        return
+    for cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":  # of code for each shape, else a gigabyte
+        os.environ.setdefault(cache, "16")
+    matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before = matmul.fp32_precision
+    matmul.fp32_precision = "bf16"
+    if not multiplies_in_full_precision():
+        matmul.fp32_precision = before
+
+
+def multiplies_in_full_precision() -> bool:
+    x = torch.randn(256, 256, generator=torch.Generator().manual_seed(0))
+    error = x @ x.T - x.double() @ x.double().T
+    return bool(error.abs().max() < 2e-3)  # float32 is off by about 1e-4 here, and bfloat16 by 0.2

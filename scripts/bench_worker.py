@@ -80,8 +80,8 @@ class Ours(Contender):
         from paraphrase_kit.settings import resolve
         from paraphrase_kit.train import preparing, stages
         from paraphrase_kit.train.trainer import Trainer
-        machine.tune_process()
         settings = resolve(**flags)
+        machine.tune_process(trains_paper_b=settings.paper == "B")
         prepared = preparing.prepare_splits(read_splits(settings), settings)
         self.dev = [example.source for example in prepared.held_out["dev"]]
         self.bundle = stages.first_weights(settings, prepared.vocabulary(settings), CPU, {})

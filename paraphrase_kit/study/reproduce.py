@@ -67,7 +67,6 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
     if not dry_run:
         if todo and is_users(page):  # a new run changes it
             raise UserError(f"{page} {LEFT_ALONE} Choose another --results, or delete it first.")
-        machine.tune_process()
         for job, flags in todo:
             finish(job, flags, out / job.name, results / f"{job.name}.json", machine.pick_device(device))
     records = {name: record for name, record in findings.read_records(results).items()
@@ -116,7 +115,7 @@ def finish(job: Job, flags: dict[str, Any], run: Path, path: Path, device: torch
     """Train a job's run, or the rest of it. Its record has no folder of this machine, and no sentence of the corpus."""
     if flags.get("glove") == "glove":
         flags["glove"] = str(downloads.fetch("glove"))
-    train_and_score(flags, run, resume=True, device=device, checkpoint_seconds=120, parts=None)
+    train_and_score(flags, run, resume=True, device=device, checkpoint_seconds=120)
 
     settings, record = runfolder.read_run(run)
     record["settings"] |= dict(data=[Path(settings.data[0]).name], glove=Path(settings.glove).name,

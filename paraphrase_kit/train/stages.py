@@ -33,11 +33,13 @@ from paraphrase_kit.writing import write_text
 
 
 def train_and_score(flags: Mapping[str, Any], out: Path | None, resume: bool, device: torch.device,
-                    checkpoint_seconds: float, parts: Parts | None,
-                    lists: dict[str, str] | None = None) -> tuple[Plan, Scores | None]:
-    """The scores are there if the run has just got them."""
+                    checkpoint_seconds: float, parts: Parts | None = None, lists: dict[str, str] | None = None,
+                    may_tune: bool = True) -> tuple[Plan, Scores | None]:
+    """The scores are there if the run has just got them. A caller's own process may not be tuned."""
     with machine.process_group(device):
         plan = machine.on_first_process(lambda: make_plan(flags, out, resume, parts))
+        if may_tune:
+            machine.tune_process(trains_paper_b=plan.settings.paper == "B")
         carry_out(plan, device, checkpoint_seconds, parts or {}, lists or {})
     if RANK == 0 and not runfolder.is_finished(plan.run):  # a finished run's scores are never replaced
         return plan, evaluation.evaluate(plan.run, device=device, save=True, parts=parts)

@@ -1,6 +1,7 @@
 """The training loop, on one process, on two and on a GPU."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from helpers import take_step, tiny, torchrun, trainer_of, words
 
 import paraphrase
 from data import make_batch, make_source
+from paraphrase_kit import machine
 from paraphrase_kit.corpus.readers import Pair
 from paraphrase_kit.models.search import GREEDY, search
 from paraphrase_kit.run import runfolder
@@ -91,6 +93,16 @@ def test_the_other_flags_train(cli, pairs_file, flags):
 def test_only_the_tree_settles_an_attachment(cli, tmp_path, flags, least, most):
     cli("train", "--data", "attachment", "--epochs", 3, *flags.split(), "--out", "run")
     assert least <= runfolder.read_json(tmp_path / "run/scores.json")["exact"] <= most
+
+
+@pytest.mark.parametrize("exact, precision", [(True, "bf16"), (False, "none")])
+def test_bfloat16_is_allowed_only_where_it_changes_no_result(monkeypatch, exact, precision):
+    matmul = SimpleNamespace(fp32_precision="none")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict(avx512_bf16=True), raising=False)
+    monkeypatch.setattr(torch, "backends", SimpleNamespace(mkldnn=SimpleNamespace(matmul=matmul)))
+    with torch.autocast("cpu", enabled=not exact):  # as on a CPU that does round its products
+        machine.use_onednn()
+    assert matmul.fp32_precision == precision
 
 
 WORKER = """
