@@ -11,6 +11,7 @@ from statistics import fmean
 import pytest
 from conftest import ROOT, TINY
 
+from paraphrase_kit import __version__
 from paraphrase_kit import cli as command_line
 from paraphrase_kit.score.seeds import difference
 from paraphrase_kit.study import findings
@@ -78,22 +79,26 @@ def test_the_readmes_figures_are_those_of_the_records():
     def figure(run, keys="test model bleu"):
         return f"{fmean(seeds(run, keys)):.2f}"
 
-    rnn, gcn, shuffled = (f"quora50k-fixed-{arm}" for arm in ("rnn", "gcn", "shuffled"))
-    ibleu = "test model ibleu"
+    rnn, gcn = (f"quora50k-fixed-{arm}" for arm in ("rnn", "gcn"))
     exact = [fmean(seeds(f"attachment-{arm}", "test exact")) for arm in ("gcn", "rnn")]
-    measured = json.loads((ROOT / "results/generate/defaults.json").read_bytes())["runs"]["gcn-luong"]["measured"]
-    answered = [row["answered"] / row["inputs"] for row in measured]
-    right = [1 - len(row["model_labelled_wrong"]) / row["answered"] for row in measured]
+    questions = json.loads((ROOT / "results/generate/defaults.json").read_bytes())["runs"]["gcn-luong"]["measured"][0]
     for said in [
-        *(f"{figure(run)} | {figure(run, ibleu)}" for run in ("quora-luong", "quora-quick")),
-        f"{figure('quora-quick', 'test copy bleu')} | {figure('quora-quick', 'test copy ibleu')}",
-        *(figure(run, keys) for run in (rnn, gcn) for keys in ("test model bleu", ibleu)),
-        str(difference(seeds("quora100k-fixed-gcn"), seeds("quora100k-fixed-rnn"))),
-        *map(str, findings.PAPER_A["quora50k"]),
-        str(difference(seeds(gcn), seeds(rnn))), f"{difference(seeds(gcn), seeds(shuffled)).value:.2f}",
-        *(str(findings.PAPER_B[corpus]["vae-iterdec2"][0]) for corpus in ("quora", "coco")),
-        figure("quora-paper-size"), figure("coco-paper-size"), figure("coco-gradient", "leak bleu"),
-        *(f"{share:.0f}%" for share in exact),
-        f"{answered[0]:.0%}", f"{answered[1]:.1%}", "{:.0%} and {:.0%}".format(*right),
+        *(f"{len(seeds(run))} | {figure(run)} | {figure(run, 'test model ibleu')} | {papers}"
+          for run, papers in zip((rnn, gcn), findings.PAPER_A["quora50k"], strict=True)),
+        f"{figure(rnn, 'test copy bleu')} | {figure(rnn, 'test copy ibleu')}",
+        str(difference(seeds(gcn), seeds(rnn))), *(f"{share:.0f}%" for share in exact),
+        str(findings.PAPER_B["quora"]["vae-iterdec2"][0]), figure("quora-vae-iterdec2"),
+        f"{questions['answered']} of {questions['inputs']}",
     ]:
         assert said in readme
+
+
+def test_the_readme_has_the_sizes_of_the_five_files():
+    sizes = re.findall(r"^\| \[(\w+\.py)].* \| (\d+) \|$", (ROOT / "README.md").read_text("utf-8"), re.M)
+    assert len(sizes) == 5
+    for name, lines in sizes:
+        assert len((ROOT / name).read_text("utf-8").splitlines()) == pytest.approx(int(lines), rel=0.1)
+
+
+def test_the_changelog_starts_with_todays_version():
+    assert re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.M)[1] == __version__
