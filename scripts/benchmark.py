@@ -177,7 +177,9 @@ def models_part(args: argparse.Namespace) -> Result:
         for worker in workers.values():
             worker.ask("fix_lengths")
         for job, beam in ("greedy", 1), ("beam 5", 5):
-            rates[job] = {name: len(dev) / worker.ask("decode", beam)["seconds"] for name, worker in workers.items()}
+            turns = [{name: worker.ask("decode", beam)["seconds"] for name, worker in workers.items()}
+                     for _ in range(5 // beam)]
+            rates[job] = {name: len(dev) / fmean(turn[name] for turn in turns) for name in workers}
         megabytes = {name: worker.ask("megabytes") for name, worker in workers.items()}
     checks = [Check(f"{job}, {model} against JoeyNMT", found[model] / found["JoeyNMT"], least=1)
               for job, found in rates.items() for model in MODELS]
