@@ -511,6 +511,25 @@ def test_paper_a_greedy_decoding_takes_the_likeliest_word_until_each_sentence_en
     assert paraphrase.greedy(step, first, 2, 3, torch.device("cpu")) == [[5], [4, 6, 7]]
 
 
+def test_the_log_has_cross_entropies_per_word_and_other_losses_per_sentence():
+    sums = {}
+    paraphrase.add_up(sums, batch_of(PAIRS[:2]), torch.tensor(5.0), {"ce": torch.tensor(4.0)})  # 4 + 4 words
+    paraphrase.add_up(sums, batch_of(PAIRS[2:]), torch.tensor(8.0), {"ce": torch.tensor(6.0)})  # 6, with the end mark
+    assert paraphrase.means(sums) == {"ce": (2 * 4 + 6) / 14, "loss": (2 * 5 + 8) / 3}
+
+
+def test_each_epoch_has_every_pair_once_and_ends_with_a_review():
+    model = tiny("rnn")
+    recipe = paraphrase.Recipe(batch_size=2, epochs=2, rate_decay=0.5)
+    training = paraphrase.Training(model, paraphrase.make_optimizer(model.parameters(), 0.001), recipe, VOCABULARY,
+                                   *zip(*PAIRS, strict=True), PAIRS)
+    batches = [batch for batch, _, _ in training.run()]
+    assert [batch.number for batch in batches] == [1, 2, 3, 4] and rates(training) == [1, 0.5]
+    assert sorted(batches[2].source.sentences + batches[3].source.sentences) == sorted([WHY, BUY, TWO])
+    assert [(entry["step"], entry["epoch"]) for entry in training.progress.log] == [(2, 1), (4, 2)]
+    assert [batch.number for batch in training.batches(after=3)] == [4]
+
+
 def training_with(losses, bleus, pairs=50_000, **recipe):
     """A finished training, whose reviews found these development losses and BLEUs. Its epochs are one step each."""
     class Scripted(paraphrase.Training):

@@ -12,12 +12,12 @@ import torch
 from paraphrase_kit import machine
 from paraphrase_kit.compare import command
 from paraphrase_kit.corpus.examples import IN_RUN
-from paraphrase_kit.declared import SETTINGS, flag_name
 from paraphrase_kit.generate.paraphraser import Paraphraser
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.score import evaluation
 from paraphrase_kit.score.systems import items, measure
+from paraphrase_kit.settings import SETTINGS, flag_name
 from paraphrase_kit.text.cleaning import clean
 from paraphrase_kit.train.stages import train_and_score
 from paraphrase_kit.writing import at_home, check_inputs_are_spared, with_home

@@ -12,9 +12,9 @@ WIDTH, HEIGHT = 400, 260  # of a chart's panel
 Series = Mapping[str, Sequence[Sequence[float]]]  # a point is x and then y, or several y for a line with a band
 
 
-def svg(width: float, height: float, parts: Sequence[str]) -> str:
+def svg(width: float, height: float, parts: Sequence[str], style: str = "") -> str:
     return (f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
-            f'font-family="sans-serif" font-size="12"><rect width="100%" height="100%" '
+            f'style="{style}" font-family="sans-serif" font-size="12"><rect width="100%" height="100%" '
             f'fill="white"/>{"".join(parts)}</svg>\n')
 
 
@@ -68,7 +68,8 @@ def panel(title: str, x_title: str, series: Series, x_names: Sequence[str] = ())
 
 def chart(panels: Sequence[str]) -> str:
     return svg(WIDTH * len(panels), HEIGHT,
-               [f'<g transform="translate({WIDTH * i})">{p}</g>' for i, p in enumerate(panels)])
+               [f'<g transform="translate({WIDTH * i})">{p}</g>' for i, p in enumerate(panels)],
+               "max-width:100%;height:auto")
 
 
 def learning_curves(curve: Sequence[Mapping[str, Any]], log: Sequence[Mapping[str, Any]]) -> str:

@@ -43,7 +43,7 @@ class Parser(argparse.ArgumentParser):
 
 def train_flags(p: Parser) -> None:
     """A flag for each setting. One that isn't given is left out, so that the model and preset can fill it."""
-    from paraphrase_kit.declared import SETTINGS, flag_name
+    from paraphrase_kit.settings import SETTINGS, flag_name
 
     p.flag("--out", "the run's folder [runs/MODEL-DATA]", type=Path, metavar="RUN")
     p.switch("--resume", "go on from the run's last checkpoint")

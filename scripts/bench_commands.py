@@ -56,7 +56,7 @@ def each_command(data: str, size: str, folder: Path) -> Figures:
                         ignore=lambda _, names: [name for name in names if name != "lab2.py"])
     program = ROOT / "paraphrase.py"
     train = [program, "train", "--data", data, "--train-size", pairs]
-    training = {
+    training: dict[str, list[Any]] = {
         "`train --model gcn --preset quick`": [*train, "--model", "gcn", "--preset", "quick", "--out", "a"],
         "`fit`, the same": call(f"paraphrase.fit({data!r}, 'gcn', 'fit', preset='quick', train_size={pairs}, seed=1)"),
         "`train --model vae-iterdec2 --epochs 1`": [*train, "--model", "vae-iterdec2", "--epochs", 1, "--out", "b"],
@@ -64,7 +64,7 @@ def each_command(data: str, size: str, folder: Path) -> Figures:
                                    f"{parsing.locate(PARSER)!r})")}
     figures = {name: timed(ROOT, folder, words, is_first=True) for name, words in training.items()}
     write_sources(folder, "a", sentences)
-    using = {
+    using: dict[str, list[Any]] = {
         "`generate`": [program, "generate", "a", "--input", "in.txt"],
         "`model.generate`": call("paraphrase.load('a').generate(lines('in.txt'))"),
         "`generate --no-faithful`": [program, "generate", "a", "--input", "in.txt", "--no-faithful"],

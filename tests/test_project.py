@@ -90,7 +90,7 @@ def test_the_five_files_need_no_other_of_ours():
 
 
 def test_no_import_in_the_kit_runs_against_the_flow():
-    flow = ["__version__", "messages", "reading", "writing", "charts", "machine", "declared", "settings", "text",
+    flow = ["__version__", "messages", "reading", "writing", "charts", "machine", "settings", "text",
             "corpus", "models", "run", "generate", "score", "compare", "train", "study", "commands", "api",
             "flags", "cli"]
     for path in (ROOT / "paraphrase_kit").rglob("[!_]*.py"):

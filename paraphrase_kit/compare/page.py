@@ -64,9 +64,9 @@ def buckets(title: str, unit: str, found: Mapping[str, Any]) -> str:
 def against(name: str, found: Mapping[str, Any], seeds_differ: Mapping[str, float | None]) -> str:
     baseline = found["baseline"]
     noise = [f"{seeds_differ[row]:.1f}% in {row}" for row in (name, baseline) if seeds_differ[row] is not None]
-    caption = (f"Their outputs differ for {found['differ']:.1f}% of the sources. The noise is how often two seeds of "
-               f"one row differ: {', and '.join(noise) or 'that needs a second seed'}. Below, each row is its first "
-               "seed, and the number is the gain in that sentence's BLEU.")
+    caption = (f"Their outputs differ for {found['differ']:.1f}% of the sources. The noise, which is how often two "
+               f"seeds of one row differ, is {' and '.join(noise) or 'unknown without a second seed'}. The sentences "
+               "are from each row's first seed, under the gain in their BLEU.")
     titles = dict(source="source", reference="reference", output=name, baseline=baseline)
     lists = []
     for title, sentences in ("Greatest wins", found["wins"]), ("Greatest losses", found["losses"]):

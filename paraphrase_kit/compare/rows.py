@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 from metrics import Tokens
 from paraphrase_kit.corpus.pairs import Pair
-from paraphrase_kit.declared import GIVEN, SETTINGS, Settings, flag_name
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.run import runfolder, source_code
 from paraphrase_kit.score import finished_run
 from paraphrase_kit.score.scorer import Scorer
 from paraphrase_kit.score.wordnet import find_wordnet
-from paraphrase_kit.settings import unusual
+from paraphrase_kit.settings import GIVEN, SETTINGS, Settings, flag_name, unusual
 from paraphrase_kit.text.words import without_punctuation
 
 LONGEST_NAME = 24  # characters

@@ -23,7 +23,7 @@ STYLE = """
 .paraphrase .grid :first-child:is(th, td) { text-align: left }
 .paraphrase .lists { display: flex; flex-wrap: wrap; gap: 0 2em; font-size: 13px }
 .paraphrase dl { flex: 1 25em } .paraphrase dt { margin-top: 0.7em; font-weight: bold }
-.paraphrase dd { margin: 0 } .paraphrase dd i { display: inline-block; min-width: 5.5em; color: #666 }"""
+.paraphrase dd { margin: 0; display: flex } .paraphrase dd i { flex: 0 0 7em; color: #666 }"""
 Matrix = Sequence[Sequence[float]]
 
 

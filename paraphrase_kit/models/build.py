@@ -12,14 +12,13 @@ from torch import Tensor, nn
 import gcn
 import redecode
 from data import Batch, Vocabulary
-from paraphrase_kit.declared import check_names
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.models.fast import QuickCriterion
 from paraphrase_kit.models.gcn_additions import Copying, Residual, SampledSoftmax, Smoothing, tie
 from paraphrase_kit.models.luong import LuongDecoder
 from paraphrase_kit.models.parts import OwnAttention, OwnLayer, Parts, check_shapes, class_of, names
 from paraphrase_kit.models.redecode_additions import LighterKL, WiderLink, drop_words
-from paraphrase_kit.settings import Settings, paper_config
+from paraphrase_kit.settings import Settings, check_names, paper_config
 
 Model = gcn.Seq2Seq | redecode.ReDecode
 ASKED_BY = {Residual: "--residual", Copying: "--copy", SampledSoftmax: "--sampled-softmax",

@@ -25,7 +25,6 @@ from torch import Tensor
 from data import Sentence, Vocabulary
 from paraphrase_kit.corpus.conllu import conllu_sentences
 from paraphrase_kit.corpus.pairs import Pair
-from paraphrase_kit.declared import SETTINGS
 from paraphrase_kit.machine import pick_device
 from paraphrase_kit.messages import UserError, is_out_of_memory, quoted
 from paraphrase_kit.models import parts as own
@@ -33,7 +32,7 @@ from paraphrase_kit.models.bundle import ModelBundle
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.reading import open_bytes
 from paraphrase_kit.run import behaviour, source_code
-from paraphrase_kit.settings import Settings, model_values
+from paraphrase_kit.settings import SETTINGS, Settings, model_values
 from paraphrase_kit.writing import atomic, write_text
 
 FORMAT = 6  # docs/runs.md says what each earlier format lacks

@@ -117,7 +117,7 @@ TABLES = {  # `reproduce` prints all whose names start with its experiment's
     "more_data": [table_1("quora100k", arms("quora100k-fixed", 2), DEV_LOSS | scores("bleu", "ibleu"))],
     "gcn": [table_1("quora50k", arms("quora50k", 2) | {"fixed RNN": "quora50k-fixed-rnn",
                                                        "fixed GCN": "quora50k-fixed-gcn"},
-                    {"epochs": "log -1 epoch"} | scores("bleu") | UNPENALISED | scores("meteor", "ibleu"))],
+                    scores("bleu") | UNPENALISED | scores("ibleu"))],
     "gcn_in_full": [*(table_1(size, arms(size, 2), scores("bleu", "meteor", "rouge1", "rouge2", "rougeL", "ibleu"))
                       for size in SIZES), *(table_2(size, arms(size, 2)) for size in SIZES)],
     "attachment": [Layout("`attachment` (synthetic)", {f"`{arm}`": f"attachment-{arm}" for arm in CONTROLS},

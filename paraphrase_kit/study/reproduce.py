@@ -17,12 +17,11 @@ import metrics
 from paraphrase_kit import machine
 from paraphrase_kit.corpus import downloads
 from paraphrase_kit.corpus.examples import parse_all
-from paraphrase_kit.declared import flag_name
 from paraphrase_kit.messages import UserError, note, say
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.score.evaluation import evaluate
 from paraphrase_kit.score.finished_run import read_scores
-from paraphrase_kit.settings import lacking, resolve
+from paraphrase_kit.settings import flag_name, lacking, resolve
 from paraphrase_kit.study import experiments, findings
 from paraphrase_kit.study.experiments import SEEDS, Job
 from paraphrase_kit.study.findings import Records

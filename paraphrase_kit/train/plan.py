@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 from paraphrase_kit.corpus.readers import kind_of
 from paraphrase_kit.corpus.wordvectors import vector_size
-from paraphrase_kit.declared import GIVEN, Settings, flag_name, typed
 from paraphrase_kit.messages import UserError, note, quoted
 from paraphrase_kit.models import parts as own
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.run import runfolder
-from paraphrase_kit.settings import check, resolve, resolve_from
+from paraphrase_kit.settings import GIVEN, Settings, check, flag_name, resolve, resolve_from, typed
 
 
 class Plan(NamedTuple):

@@ -15,10 +15,10 @@ from conftest import COMMAND, process
 
 import paraphrase
 from data import Sentence
-from paraphrase_kit.declared import MODELS
 from paraphrase_kit.generate import generate_command
 from paraphrase_kit.models.bundle import Decoded
 from paraphrase_kit.models.search import take_rows
+from paraphrase_kit.settings import MODELS
 from paraphrase_kit.text.cleaning import wording
 
 SENTENCE = "The teacher bought the piano after lunch."

@@ -9,9 +9,9 @@ from helpers import CPU, tiny
 
 import metrics
 from data import BOS, EOS, PAD, UNK
-from paraphrase_kit.declared import MODELS
 from paraphrase_kit.models.bundle import by_word
 from paraphrase_kit.models.search import Limits, Search, search
+from paraphrase_kit.settings import MODELS
 from test_all import LONG, WHY
 
 
