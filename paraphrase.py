@@ -65,7 +65,8 @@ class Recipe:
 PARANMT = dict(min_count=10, evaluate_every=2000, patience=10, layers=2)  # what section 5.2 changes for ParaNMT
 PAPER_B = dict(batch_size=32, learning_rate=5e-4)                         # paper B's "Implementation details"
 # Ours, for paper B on a few thousand pairs. Each decoder learns only after the one before, so they need many steps.
-SHORT_B: dict[str, Any] = dict(batch_size=32, learning_rate=5e-3, schedule="linear", epochs=12)
+SHORT_B: dict[str, Any] = dict(batch_size=32, learning_rate=1e-2, schedule="linear", epochs=16)
+ATTENTION_RATE = 0.01  # a share of that rate. At all of it, attention hardens on a word before it finds the right one
 
 FEW_PAIRS = 10_000  # to train on. The paper's smallest corpus has 50,000
 WARM_UP = 20        # steps over which the linear schedule raises the rate
@@ -75,6 +76,17 @@ WARM_UP = 20        # steps over which the linear schedule raises the rate
 
 def make_optimizer(weights: Iterable[Any], learning_rate: float) -> torch.optim.Optimizer:
     return torch.optim.Adam(weights, learning_rate, fused=True)  # fused is the same update, in less time
+
+
+def optimizer_for(model: nn.Module, learning_rate: float, parts: Sequence[nn.Module],
+                  factor: float) -> torch.optim.Optimizer:
+    """Ours: these parts of the model learn at a multiple of the rate. The papers have one rate for all."""
+    apart = set(nn.ModuleList(parts).parameters()) if factor != 1 else set()
+    groups = [[weight for weight in model.parameters() if (weight in apart) == is_apart] for is_apart in (False, True)]
+    optimizer = make_optimizer([dict(params=group) for group in groups if group], learning_rate)
+    for group in optimizer.param_groups[1:]:
+        group["lr"] *= factor
+    return optimizer
 
 
 def train(model: nn.Module, optimizer: torch.optim.Optimizer,
@@ -362,7 +374,8 @@ def story(model: str = "gcn", pairs: Iterable[tuple[str, str]] | None = None, ep
     vocabulary = Vocabulary.build(sources + targets, recipe.min_count)
     torch.manual_seed(recipe.seed)
     network = build(model, vocabulary, recipe.max_length).to(cuda_or_cpu())
-    optimizer = make_optimizer(network.parameters(), recipe.learning_rate)
+    attentions = [part for part in network.modules() if isinstance(part, redecode.LuongAttention)]
+    optimizer = optimizer_for(network, recipe.learning_rate, attentions, ATTENTION_RATE)
     training = Training(network, optimizer, recipe, vocabulary, sources, targets, dev_set)
     for _ in training.run():
         pass

@@ -224,8 +224,7 @@ PRESETS_A: dict[str, dict[str, Any]] = {
 PRESETS_B: dict[str, dict[str, Any]] = {"paper": dict(paraphrase.PAPER_B, vocab_size=0, epochs=100)}
 # For the built-in corpora: about two minutes at most.
 TOY: dict[str, dict[str, Any]] = {"A": dict(epochs=12), "B": dict(epochs=8)}
-# At the full rate, a later decoder's attention hardens on some word before it has found the right one, and stays there.
-CHAINED = dict(paraphrase.SHORT_B, learning_rate=1e-2, attention_rate=0.01, dropout=0.0, epochs=16)
+CHAINED = dict(paraphrase.SHORT_B, attention_rate=paraphrase.ATTENTION_RATE, dropout=0.0)
 ATTACHMENT: dict[str, Any] = dict(parser=GIVEN, embedding=32, hidden=48, dropout=0.0, batch_size=32, learning_rate=1e-2,
                                   schedule="linear", epochs=8, edge_dropout=0.0)  # one lost arc changes the meaning
 # For --from. A few hundred pairs need small batches, and their development set is too small to stop by.

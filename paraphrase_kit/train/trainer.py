@@ -7,7 +7,7 @@ state, and on a CPU a resumed run goes exactly as an unbroken one. A GPU may add
 import json
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -45,9 +45,7 @@ class PartOfBatch(Batch):
 class Trainer(paraphrase.Training):
     def __init__(self, bundle: ModelBundle, sources: Any, targets: Any, dev: list[Example], folder: Path) -> None:
         settings: Any = bundle.settings
-        optimizer = paraphrase.make_optimizer(weight_groups(bundle.model, settings), settings.learning_rate)
-        for group in optimizer.param_groups[1:]:
-            group["lr"] *= group["factor"]
+        optimizer = paraphrase.optimizer_for(bundle.model, settings.learning_rate, *own_rate(bundle.model, settings))
         dev_set = [(example.source, example.target) for example in dev]
         super().__init__(bundle.model, optimizer, settings, bundle.vocabulary, sources, targets, dev_set)
         self.bundle = bundle
@@ -190,18 +188,11 @@ def weigh_gradient(model: nn.Module, inputs: tuple[PartOfBatch], outputs: tuple[
     loss.register_hook(lambda gradient: gradient * inputs[0].share)
 
 
-def weight_groups(model: Model, settings: Settings) -> list[dict[str, Any]]:
-    """All the weights, for the optimiser. --embedding-rate and --attention-rate give some a group of their own."""
+def own_rate(model: Model, settings: Settings) -> tuple[Sequence[nn.Module], float]:
+    """The parts that --attention-rate or --embedding-rate is for, and its value."""
     if isinstance(model, ReDecode):
-        factor = settings.attention_rate
-        modules: list[Any] = [module for module in model.modules() if isinstance(module, LuongAttention)]
-    else:
-        factor = settings.embedding_rate
-        modules = embeddings(model)
-    apart = set(nn.ModuleList(modules).parameters()) if factor != 1 else set()
-    groups: list[Any] = [dict(params=[weight for weight in model.parameters() if weight not in apart]),
-                         dict(params=[weight for weight in model.parameters() if weight in apart], factor=factor)]
-    return groups if apart else groups[:1]
+        return [part for part in model.modules() if isinstance(part, LuongAttention)], settings.attention_rate
+    return embeddings(model), settings.embedding_rate
 
 
 def kind_of(optimizer: torch.optim.Optimizer) -> str:
