@@ -136,7 +136,7 @@ def take_rows(state: Any, rows: Tensor) -> Any:
 
 @torch.no_grad()
 def write(model: Any, vocabulary: Vocabulary, sources: Sequence[Sentence], max_length: int) -> list[Tokens]:
-    """The model's paraphrase of each source. It never sees a reference."""
+    """The model's paraphrase of each source. The kit, whose models may copy, makes its own batches for `greedy`."""
     model.eval()  # dropout off
     device = next(model.parameters()).device
     written = []
@@ -278,6 +278,7 @@ class Training:
             self.keep_weights()
 
     def evaluate(self) -> dict[str, Any]:
+        """To change what a review measures, edit `review`: the kit calls that with outputs of its own."""
         outputs = write(self.model, self.vocabulary, [source for source, _ in self.dev_set], self.recipe.max_length)
         return review(self.model, self.vocabulary, self.dev_set, outputs, self.recipe.batch_size)
 
@@ -296,7 +297,7 @@ class Training:
         return self.stale() >= self.recipe.patience
 
     def keep_weights(self) -> None:
-        self.kept = copy.deepcopy(self.model.state_dict())
+        self.kept = copy.deepcopy(self.model.state_dict())  # the kit saves them in the run's folder instead
 
     def follow_schedule(self) -> None:
         """Ours: the linear schedule rises for a moment, holds, and falls to zero over the second half."""
