@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -47,6 +48,23 @@ def environment(tmp_path_factory):
         yield
 
 
+@contextmanager
+def own_products():
+    """Training paper B may hand its process's products to oneDNN, whose last digits differ. That ends here."""
+    matmul = getattr(torch.backends.mkldnn, "matmul", SimpleNamespace(fp32_precision=None))
+    before = matmul.fp32_precision
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before
+
+
+@pytest.fixture(autouse=True)
+def products():
+    with own_products():
+        yield
+
+
 @pytest.fixture(autouse=True)
 def gpu(request, monkeypatch):
     """Only a test marked `gpu` sees the GPU."""
@@ -81,7 +99,9 @@ def trained(tmp_path_factory, pairs_file):
     def run(model, *flags):
         path = folder / "".join([model, *flags])
         if not path.exists():
-            assert main(["train", "--model", model, "--data", str(pairs_file), "--out", str(path), *TINY, *flags]) == 0
+            command = ["train", "--model", model, "--data", str(pairs_file), "--out", str(path), *TINY, *flags]
+            with own_products():
+                assert main(command) == 0
         return path
     return run
 
@@ -102,7 +122,8 @@ def cli(capsys, tmp_path, monkeypatch):
     def run(*arguments, status=0):
         capsys.readouterr()
         try:
-            code = main(list(map(str, arguments)))
+            with own_products():
+                code = main(list(map(str, arguments)))
         except SystemExit as exit:
             code = exit.code
         out, err = capsys.readouterr()
