@@ -640,3 +640,17 @@ def test_unequal_counts_are_an_error_that_gives_both():
 def test_strings_are_never_scored_as_lists_of_letters(call):
     with pytest.raises(ValueError, match=r'\["the", "cat"\]'):
         call()
+
+
+def test_the_command_hands_its_flags_and_pairs_to_the_story_and_refuses_what_needs_the_kit(monkeypatch, tmp_path):
+    told = []
+    monkeypatch.setattr(paraphrase, "story", lambda *arguments: told.append(arguments))
+    (tmp_path / "pairs.tsv").write_text("a b\tb a\n\nc\td\n")
+    for flags in [], ["--model", "rnn", "--epochs", "2", "--data", str(tmp_path / "pairs.tsv")]:
+        monkeypatch.setattr("sys.argv", ["paraphrase.py", "train", *flags])
+        paraphrase.main()
+    assert told == [("gcn", None, None), ("rnn", [["a b", "b a"], ["c", "d"]], 2)]
+    for command in ["generate"], ["train", "--beam", "2"], ["train", "--model", "other"]:
+        monkeypatch.setattr("sys.argv", ["paraphrase.py", *command])
+        with pytest.raises(SystemExit, match="needs the kit"):
+            paraphrase.main()
