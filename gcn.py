@@ -24,16 +24,16 @@ from data import PAD, Batch, Source
 @dataclass(frozen=True)
 class Config:
     """The defaults are section 5.2's, for Quora. Each number, string or truth value here is a flag of `train`."""
-    embedding: int = 256
-    hidden: int = 128
-    layers: int = 1             # of the BiGRU and of the decoder
-    dropout: float = 0.2
-    gcn_layers: int = 1         # 0 gives the paper's RNN baseline
-    gates: bool = True
+    embedding: int = 256        # size of a word vector
+    hidden: int = 128           # size of a recurrent state
+    layers: int = 1             # recurrent layers, in the encoder and in the decoder
+    dropout: float = 0.2        # between layers
+    gcn_layers: int = 1         # depth of the GCN; 0 gives the paper's RNN baseline
+    gates: bool = True          # gate each arc (Eq. 4)
     gcn_weights: Literal["label", "direction"] = "label"  # with "direction", arcs of one direction share a matrix
-    edge_dropout: float = 0.2
+    edge_dropout: float = 0.2   # share of the arcs that are dropped in training
     gcn_dropout: bool = False   # whether "dropout between layers" includes the GCN's input
-    embedding_std: float = 1.0
+    embedding_std: float = 1.0  # standard deviation of the first word vectors
     readout: int = 0            # size of the vector that chooses a word; 0 is `hidden`
     encoder: Callable[..., Any] | None = None  # a class of your own, to build in the place of Encoder
     decoder: Callable[..., Any] | None = None  # and of Decoder

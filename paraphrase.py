@@ -47,19 +47,19 @@ Step = Callable[[Any, Tensor], tuple[Tensor, Tensor, Any]]  # a model's `step`
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are those of sections 5.1 and 5.2, for Quora. Each field is also a flag of `train`."""
-    max_length: int = 30     # words in a sentence
-    min_count: int = 3       # a rarer word is <unk>
-    batch_size: int = 128
-    learning_rate: float = 1e-3
-    evaluate_every: int = 0  # steps between two reviews; 0 is an epoch
-    patience: int = 5        # reviews without a better score, after which training stops
+    """The defaults are sections 5.1 and 5.2's, for Quora. Each field is a flag of `train`, and its comment the help."""
+    max_length: int = 30         # a pair with a side of more tokens is dropped
+    min_count: int = 3           # a word seen fewer times in training is <unk>
+    batch_size: int = 128        # pairs in a step, over all devices
+    learning_rate: float = 1e-3  # Adam's first rate
+    evaluate_every: int = 0      # steps between two reviews on the development set; 0 is an epoch
+    patience: int = 5            # reviews without a better score, after which training stops
     # The paper doesn't have these.
-    epochs: int = 100        # at most
-    seed: int = 42
-    stop_on: Literal["bleu", "ibleu"] = "bleu"
-    schedule: Literal["plateau", "linear"] = "plateau"  # the first is the paper's
-    rate_decay: float = 1.0  # the rate is multiplied by this after each review
+    epochs: int = 100            # at most
+    seed: int = 42               # for the weights, the batches and dropout; never for the split
+    rate_decay: float = 1.0      # the rate is multiplied by this after each review
+    stop_on: Literal["bleu", "ibleu"] = "bleu"          # the development score that picks the best weights
+    schedule: Literal["plateau", "linear"] = "plateau"  # the paper halves the rate on a plateau; linear lowers it to 0
 
 
 PARANMT = dict(min_count=10, evaluate_every=2000, patience=10, layers=2)  # what section 5.2 changes for ParaNMT

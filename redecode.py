@@ -29,13 +29,13 @@ class Config:
     """The defaults are the paper's sizes. Each number, string or truth value here is a flag of `train`."""
     embedding: int = 300
     hidden: int = 600
-    latent: int = 1100
+    latent: int = 1100                 # size of z
     layers: int = 2                    # of the sentence encoder and of each decoder
     max_length: int = 15
-    decoders: int = 1
-    attention: bool = True
+    decoders: int = 1                  # in the chain
+    attention: bool = True             # Luong's
     posterior_reference: bool = False  # in training, z also reads the reference
-    multisample: bool = False
+    multisample: bool = False          # add the loss of Eq. 5
     # The paper doesn't give these three.
     draft_gradient: bool = False       # a decoder's loss also trains the one before
     dropout: float = 0.0

@@ -66,7 +66,7 @@ def train_flags(p: Parser) -> None:
             kind = dict(type=setting.kind, choices=setting.choices)
         else:
             kind = dict(type=setting.kind, metavar="X")
-        help = setting.help + (f" [{default}]".replace("%", "%%") if default != "" else "")
+        help = (setting.help + (f" [{default}]" if default != "" else "")).replace("%", "%%")
         groups[setting.paper].add_argument(flag_name(name), dest=name, default=argparse.SUPPRESS, help=help, **kind)
 
 
@@ -161,7 +161,7 @@ def reproduce_flags(p: Parser) -> None:
     p.flag("--epochs", "at most this many for each run, for a quick trial", type=int, metavar="N")
     p.flag("--out", "the folder for the runs", type=Path, default=Path("runs"), metavar="DIR")
     p.flag("--results", "the folder for records, tables and figures [OUT/results]", type=Path, metavar="DIR")
-    p.switch("--dry-run", "list what is missing and the time it needs, and train nothing")
+    p.switch("--dry-run", "list the runs that are missing, and train nothing")
     device_flag(p)
 
 

@@ -4,9 +4,11 @@ Those of the five files are read from there, and the kit declares only its own. 
 that has one: a flag, the preset, the model, the default.
 """
 
+import inspect
 import math
 import numbers
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import make_dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
@@ -77,42 +79,17 @@ OWN = dict(  # the corpus, and what we add to the papers' models
     whole_words=Setting(True, ""),     # a placeholder or a URL is one token
     held_out_apart=Setting(True, ""),  # given development and test pairs are left out of training
 )
-SIZE = dict(least=1, below=10**7)
-ABOUT: dict[str, dict[str, Any]] = dict(  # help and limits for the fields of the five files. A new one needs none
-    max_length=dict(help="drop pairs with a side of more tokens", least=1, below=201),
-    min_count=dict(help="a word seen fewer times in training is <unk>", least=1),
-    batch_size=dict(help="pairs in a step, over all devices", least=1),
-    learning_rate=dict(help="Adam's first rate"),
-    evaluate_every=dict(help="steps between evaluations; 0 evaluates after each epoch"),
-    patience=dict(help="stop after this many evaluations without a better score", least=1),
-    epochs=dict(help="stop after this many at the latest", least=1),
-    seed=dict(help="for the weights, the batches and dropout; never for the split", below=2**32),
-    stop_on=dict(help="the development score that picks the best weights"),
-    schedule=dict(help="plateau halves the rate when the development loss stalls, and keeps the best weights; linear "
-                       "lowers it to zero by the last epoch, and keeps the last"),
-    rate_decay=dict(help="multiply the rate by this after each evaluation"),
-    embedding=dict(help="size of a word vector", **SIZE),
-    embedding_std=dict(help="standard deviation of the first word vectors"),
-    hidden=dict(help="size of a recurrent state", **SIZE),
-    layers=dict(help="recurrent layers in the encoder and the decoder", least=1, below=33),
-    dropout=dict(help="dropout between layers", below=1),
-    gcn_layers=dict(help="depth of the GCN", below=33),
-    gates=dict(help="gate each arc (Eq. 4)"),
-    gcn_weights=dict(help="a matrix per label and direction, or per direction"),
-    edge_dropout=dict(help="share of arcs dropped in training", below=1),
-    gcn_dropout=dict(help="apply --dropout to each GCN layer's input"),
-    readout=dict(help="size of the vector that chooses a word; 0 is --hidden", below=10**7),
-    latent=dict(help="size of z", **SIZE),
-    decoders=dict(help="decoders in the chain", least=1, below=33),
-    attention=dict(help="Luong attention"),
-    posterior_reference=dict(help="in training, z also reads the reference"),
-    multisample=dict(help="add the loss of Eq. 5"),
-    draft_gradient=dict(help="a decoder's loss also trains the one before (--draft teacher)"))
+LIMITS: dict[str, tuple[float, float]] = dict(  # of the five files' numbers: the least, and the first that is too large
+    max_length=(1, 201), min_count=(1, math.inf), batch_size=(1, math.inf), learning_rate=(0, math.inf),
+    evaluate_every=(0, math.inf), patience=(1, math.inf), epochs=(1, math.inf), seed=(0, 2**32),
+    embedding=(1, 10**7), hidden=(1, 10**7), latent=(1, 10**7), readout=(0, 10**7), embedding_std=(0, math.inf),
+    layers=(1, 33), gcn_layers=(0, 33), decoders=(1, 33), dropout=(0, 1), edge_dropout=(0, 1))
 
 
 def declared_in(home: Any, paper: str) -> dict[str, Setting]:
-    """A dataclass's fields, each typed by its annotation. One that holds a class or a function is no setting."""
+    """A dataclass's fields, with the types and the comments that they have there. A class or a function is none."""
     found = {}
+    comments = dict(re.findall(r"(?m)^ +(\w+):.*?  # (.+)", inspect.getsource(home)))
     annotations = get_type_hints(home)
     for name, default in vars(home()).items():
         annotation = annotations[name]
@@ -121,9 +98,9 @@ def declared_in(home: Any, paper: str) -> dict[str, Setting]:
         if type(None) in get_args(annotation):  # as in `float | None`
             kinds += get_args(annotation)
         kind = next((kind for kind in kinds if kind in (bool, int, float, str)), None)
-        about: Any = ABOUT.get(name, dict(help=f"of {home.__module__}.{home.__name__}", least=-math.inf))
         if kind:
-            found[name] = Setting(default, paper=paper, choices=choices, kind=kind, **about)
+            help = comments.get(name, f"of {home.__module__}.{home.__name__}")
+            found[name] = Setting(default, help, paper, *LIMITS.get(name, (-math.inf, math.inf)), choices, kind)
         elif isinstance(default, tuple | list):  # it has no flag, but is saved with the run
             found[name] = Setting(tuple(default), paper=paper)
     return found

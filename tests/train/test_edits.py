@@ -224,19 +224,20 @@ def test_comments_and_a_rewrite_that_computes_the_same_cause_no_refusal(copy, tr
 
 # Settings
 
-GATES = "    gates: bool = True\n"
+GATES = "    gates: bool = True          # gate each arc (Eq. 4)\n"
 
 
 def test_a_new_field_is_a_flag_and_an_argument_and_a_run_keeps_its_value(copy, trained, tmp_path):
-    fields = ["loop_weight: float = 1", "squash: str = 'relu'", "scaled: bool = False", "limit: int | None = None",
-              "kernels: tuple[int, ...] = (3, 5)"]
+    fields = ["loop_weight: float = 1  # 100% is the paper's", "squash: str = 'relu'", "scaled: bool = False",
+              "limit: int | None = None", "kernels: tuple[int, ...] = (3, 5)"]
     copy.edit("gcn.py", GATES, GATES + "".join(f"    {field}\n" for field in fields))
     copy.edit("gcn.py", "        self.bigru = ", "        self.config = config\n        self.bigru = ")
     copy.edit("gcn.py", "        return h, last\n", "        return self.config.loop_weight * h, last\n")
     flags = ["--loop-weight", -0.5, "--squash", "tanh", "--scaled", "--limit", 3]
-    _, wrong_type, other_paper, older = copy.run(
+    _, wrong_type, other_paper, older, helped = copy.run(
         [*copy.train, "--model", "gcn", *flags, "--out", "flags"], ["train", "--limit", "2.5"],
-        ["train", "--model", "vae-s", "--loop-weight", 2], ["evaluate", trained("gcn")])
+        ["train", "--model", "vae-s", "--loop-weight", 2], ["evaluate", trained("gcn")], ["train", "--help"])
+    assert "--loop-weight X 100% is the paper's [1]" in " ".join(helped.out.split())
     assert "invalid int" in wrong_type.err and "other paper" in other_paper.err and older.status == 0
     copy.python(f"paraphrase.fit({str(copy.train[2])!r}, out='fit', loop_weight=3, kernels=(7,), epochs=1, hidden=8)")
 
