@@ -8,19 +8,16 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import requests
-from requests.adapters import HTTPAdapter, Retry
 
 from data import PARSER
 from paraphrase_kit.messages import UserError, note, progress, quoted
 from paraphrase_kit.writing import atomic, cache_folder, rename
 
 CONDA_PARSER = f"spacy-model-{PARSER}=3.8"
-RETRIES = 3
 MB = 2**20
-BACKOFF = 0.5  # the first retry comes at once, the second after twice this many seconds, the third after four times
 
 
 class Download(NamedTuple):
@@ -60,31 +57,21 @@ def fetch(name: str) -> Path:
     if path.exists():
         return path
     note(f"Fetching {download.url}\n{download.terms}")
+    checksum = hashlib.sha256()
     with atomic(path) as file:
         try:
-            if transfer(download.url, file, name) != download.sha256:
+            with requests.get(download.url, stream=True, timeout=30) as response:
+                response.raise_for_status()
+                blocks = math.ceil(int(response.headers.get("Content-Length", 0)) / MB)
+                for block in progress(response.iter_content(MB), f"fetching {name}", "MB", total=blocks):
+                    file.write(block)
+                    checksum.update(block)
+            if checksum.hexdigest() != download.sha256:
                 raise ValueError(f"the server sent another file, or a part: its SHA-256 isn't {download.sha256}")
         except (requests.RequestException, ValueError) as error:
-            cure = f"Get {download.url} by hand and save it as {path}\n{download.instead}"
+            cure = f"Try again, or get {download.url} by hand and save it as {path}\n{download.instead}"
             raise UserError(f"can't fetch {name} ({error}).\n{cure.rstrip()}") from error
     return path
-
-
-def transfer(url: str, file: IO[bytes], name: str) -> str:
-    """Save what the server sends, and return its SHA-256."""
-    checksum = hashlib.sha256()
-    retry = Retry(RETRIES, backoff_factor=BACKOFF, status_forcelist=[429, 500, 502, 503, 504],
-                  respect_retry_after_header=False)
-    with requests.Session() as session:
-        for scheme in "http://", "https://":
-            session.mount(scheme, HTTPAdapter(max_retries=retry))
-        with session.get(url, stream=True, timeout=30) as response:
-            response.raise_for_status()
-            blocks = math.ceil(int(response.headers.get("Content-Length", 0)) / MB)
-            for block in progress(response.iter_content(MB), f"fetching {name}", "MB", total=blocks):
-                file.write(block)
-                checksum.update(block)
-    return checksum.hexdigest()
 
 
 def fetch_parser() -> Path:

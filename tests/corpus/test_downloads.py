@@ -44,7 +44,6 @@ def server(monkeypatch, tmp_path):
         threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setenv("PARAPHRASE_CACHE", str(state.cache))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(downloads, "BACKOFF", 0)
         state.publish = publish
         publish(TABLE)
         yield state
@@ -68,18 +67,14 @@ def test_first_use_downloads_once_and_gives_the_terms(server, cli, name, body, t
     assert server.requests == 1
 
 
-def test_a_busy_server_or_a_dropped_connection_is_tried_again(server):
-    server.statuses = [503, None, 503]
-    assert downloads.fetch("quora").read_bytes() == TABLE
-
-
 @pytest.mark.parametrize("reply, cause", [
     (dict(body=TABLE[:-5], missing=5), "IncompleteRead|cut short"),
     (dict(body=TABLE[:-5]), "SHA-256"),  # with the length that the server states
     (dict(body=TABLE.replace(b"a b", b"a c")), "SHA-256"),
     (dict(body=b"<html>Moved</html>"), "SHA-256"),
     (dict(statuses=[404]), "404"),
-    (dict(statuses=[503] * 4), "503"),
+    (dict(statuses=[503]), "503"),
+    (dict(statuses=[None]), "Connection aborted"),
 ])
 def test_a_bad_transfer_never_enters_the_cache(server, cli, reply, cause):
     vars(server).update(reply)
@@ -87,6 +82,8 @@ def test_a_bad_transfer_never_enters_the_cache(server, cli, reply, cause):
     assert re.search(cause, message)
     assert f"by hand and save it as {server.cache}" in message and "--data QQP/train.tsv" in message
     assert not list(server.cache.iterdir())
+    vars(server).update(body=TABLE, missing=0)
+    assert downloads.fetch("quora").read_bytes() == TABLE
 
 
 def test_the_parser_comes_from_its_release_or_the_cure_is_named(server, cli, monkeypatch):
