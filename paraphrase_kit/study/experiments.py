@@ -1,7 +1,7 @@
 """The runs behind each published table. A name starts with its corpus: quora50k is Quora with 50,000 training pairs."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from redecode import VARIANTS
 
@@ -43,21 +43,14 @@ EXPERIMENTS: dict[str, Runs] = {
 }
 
 
-class Job(NamedTuple):
-    name: str
-    corpus: str
-    flags: dict[str, Any]
-
-
-def jobs(experiment: str, seeds: Sequence[int]) -> list[Job]:
-    """The papers split at random."""
-    found = []
+def jobs(experiment: str, seeds: Sequence[int]) -> Runs:
+    """The runs with their seeds. `data` is a corpus's name, and stands for the user's file too."""
+    found = {}
     for seed in seeds[:{"syntax": len(seeds), "gcn": len(seeds), "more-data": 3}.get(experiment, 1)]:
         for name, own in EXPERIMENTS[experiment].items():
-            flags = dict(seed=seed, split="random") | own
             corpus = name.split("-")[0]
+            flags = dict(data=corpus, seed=seed, split="random") | own  # the papers split at random
             if corpus.startswith("quora") and corpus.endswith("k"):
-                flags["train_size"] = int(corpus.removeprefix("quora").removesuffix("k")) * 1000
-                corpus = "quora"
-            found.append(Job(f"{name}-{seed}", corpus, flags))
+                flags |= dict(data="quora", train_size=int(corpus.removeprefix("quora").removesuffix("k")) * 1000)
+            found[f"{name}-{seed}"] = flags
     return found

@@ -23,7 +23,6 @@ from paraphrase_kit.score.evaluation import evaluate
 from paraphrase_kit.score.finished_run import read_scores
 from paraphrase_kit.settings import flag_name, lacking, resolve
 from paraphrase_kit.study import experiments, findings
-from paraphrase_kit.study.experiments import SEEDS, Job
 from paraphrase_kit.study.findings import Records
 from paraphrase_kit.train.stages import train_and_score
 from paraphrase_kit.writing import LEFT_ALONE, is_users, write_output, write_text
@@ -31,43 +30,31 @@ from paraphrase_kit.writing import LEFT_ALONE, is_users, write_output, write_tex
 PUBLISHED = ("The published figures are from about 85% of the release of Quora, from MSCOCO's val2014 alone, and from "
              "glove.840B.300d. Those from other files will differ.")
 
-# For the estimate of time
-PAIRS = {"quora": 110_000, "coco": 70_000, "paranmt": 2_300_000, "attachment": 4_000}  # a corpus's training pairs
-EPOCHS = 24    # until paper A's recipe stops
-RATE = 28_000  # pairs a minute on two cores
-
 
 def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove: str, seeds: Sequence[int] | None,
               only: Sequence[str], epochs: int | None, out: Path, results: Path | None, dry_run: bool,
               device: str) -> None:
     results = results or out / "results"
-    seeds = seeds or SEEDS
+    seeds = seeds or experiments.SEEDS
     files = dict(quora=data, coco=coco, paranmt=paranmt or "", attachment="attachment", glove=glove)
     jobs = experiments.jobs(experiment, seeds)
-    chosen = [job for job in jobs if files[job.corpus] and any(fnmatch(job.name, pattern) for pattern in only or "*")]
+    chosen = {name: with_files(flags, files, epochs) for name, flags in jobs.items()
+              if files[flags["data"]] and any(fnmatch(name, pattern) for pattern in only or "*")}
     if not chosen:
-        raise UserError(f"--only matches none of: {' '.join(job.name for job in jobs)}")
+        raise UserError(f"--only matches none of: {' '.join(jobs)}")
     note(PUBLISHED)
 
     records = findings.read_records(results)
-    todo = []
-    total = 0.0
-    for job in chosen:
-        flags = flags_of(job, files, epochs)
-        check_records(job, flags, records, results)
-        if job.name not in records:
-            todo.append((job, flags))
-            minutes = 1 if runfolder.is_finished(out / job.name) else estimate(job, flags)
-            note(f"{job.name}: about {minutes:.0f} minutes")
-            total += minutes
-    note(f"{len(chosen) - len(todo)} of {len(chosen)} runs are finished. The rest need about {total / 60:.1f} hours on "
-         "two CPU cores, with corpora of the usual size.")
+    for name, flags in chosen.items():
+        check_records(name, flags, records, results)
+    todo = [name for name in chosen if name not in records]
+    note(f"{len(chosen) - len(todo)} of {len(chosen)} runs are finished. Missing: {' '.join(todo) or 'none'}")
     page = results / f"{experiment}.md"
     if not dry_run:
         if todo and is_users(page):  # a new run changes it
             raise UserError(f"{page} {LEFT_ALONE} Choose another --results, or delete it first.")
-        for job, flags in todo:
-            finish(job, flags, out / job.name, results / f"{job.name}.json", machine.pick_device(device))
+        for name in todo:
+            finish(chosen[name], out / name, results / f"{name}.json", machine.pick_device(device))
     records = {name: record for name, record in findings.read_records(results).items()
                if record["settings"]["seed"] in seeds}
     say(findings.report(experiment, records))
@@ -75,42 +62,33 @@ def reproduce(experiment: str, data: str, coco: str, paranmt: str | None, glove:
         write_output(page, findings.report(experiment, records) + "\n")
 
 
-def flags_of(job: Job, files: dict[str, str], most_epochs: int | None) -> dict[str, Any]:
+def with_files(flags: dict[str, Any], files: dict[str, str], most_epochs: int | None) -> dict[str, Any]:
     """A job's flags, with the user's files in them."""
-    flags: dict[str, Any] = job.flags | {"data": [files[job.corpus]]}
+    flags = flags | {"data": [files[flags["data"]]]}
     if "glove" in flags:
         flags["glove"] = files["glove"]
     epochs = resolve(**flags).epochs
     return flags | {"epochs": min(epochs, most_epochs or epochs)}
 
 
-def check_records(job: Job, flags: dict[str, Any], records: Records, results: Path) -> None:
+def check_records(job: str, flags: dict[str, Any], records: Records, results: Path) -> None:
     """A table takes the mean over a run's seeds, so they must all be of one recipe, and from one corpus."""
-    for name in [name for name in records if name.rpartition("-")[0] == job.name.rpartition("-")[0]]:
+    for name in [name for name in records if name.rpartition("-")[0] == job.rpartition("-")[0]]:
         saved, _ = runfolder.read_settings(results / f"{name}.json")
         free = ["seed", "glove", "whole_words", "held_out_apart"]  # the last two are how its format read the files
         if saved.glove:
             free.append("embedding")  # which is the width of the file's vectors
-        if job.name in records:       # it is only shown
+        if job in records:  # it is only shown
             free.append("data")
         wanted = resolve(**flags | {"data": Path(flags["data"][0]).name} | {key: getattr(saved, key) for key in free})
         different = [flag_name(key) for key, value in vars(wanted).items()
                      if value != getattr(saved, key) and key not in lacking(wanted)]
         if different:
-            raise UserError(f"{results / name}.json is from other {', '.join(different)}, so {job.name} can't join it. "
+            raise UserError(f"{results / name}.json is from other {', '.join(different)}, so {job} can't join it. "
                             "Leave it out with --only, or choose another --out or --results.")
 
 
-def estimate(job: Job, flags: dict[str, Any]) -> float:
-    """Minutes of training on two cores."""
-    settings = resolve(**flags)
-    pairs = min(settings.train_size or PAIRS[job.corpus], PAIRS[job.corpus]) * (2 if settings.both_ways else 1)
-    work = (settings.decoders + 1) / 2  # each further decoder adds half
-    work *= max(settings.hidden / 128, 1) ** 1.3  # at paper B's size a step takes 7 times as long
-    return pairs * min(settings.epochs, EPOCHS) * work / RATE
-
-
-def finish(job: Job, flags: dict[str, Any], run: Path, path: Path, device: torch.device) -> None:
+def finish(flags: dict[str, Any], run: Path, path: Path, device: torch.device) -> None:
     """Train a job's run, or the rest of it. Its record has no folder of this machine, and no sentence of the corpus."""
     if flags.get("glove") == "glove":
         flags["glove"] = str(downloads.fetch("glove"))
@@ -123,7 +101,7 @@ def finish(job: Job, flags: dict[str, Any], run: Path, path: Path, device: torch
     record["test"] = read_scores(run)
     if settings.decoders > 1:
         record["leak"] = evaluate(run, leak_reference=True, device=device)["leaked"]
-    if job.name.rpartition("-")[0] in experiments.EXPERIMENTS["multisample"]:
+    if run.name.rpartition("-")[0] in experiments.EXPERIMENTS["multisample"]:
         record["diversity"] = diversity(run, device)
     write_record(path, record)
 

@@ -1,6 +1,7 @@
 """`reproduce`, the records, and the tables that are made from them."""
 
 import re
+from collections import ChainMap
 from functools import partial
 
 import publish
@@ -34,12 +35,12 @@ def test_an_arm_differs_from_the_rnn_by_welchs_interval_in_each_column_that_has_
 
 
 def test_each_record_is_of_the_run_that_reproduce_would_train():
-    jobs = {job.name: job for name in experiments.EXPERIMENTS for job in experiments.jobs(name, experiments.SEEDS)}
+    jobs = ChainMap(*(experiments.jobs(name, experiments.SEEDS) for name in experiments.EXPERIMENTS))
     for path in (ROOT / "results").glob("*.json"):
         saved, _ = runfolder.read_settings(path)
         own = dict(data=saved.data, glove=saved.glove, whole_words=saved.whole_words,
                    held_out_apart=saved.held_out_apart)
-        wanted = resolve(**jobs[path.stem].flags | own)
+        wanted = resolve(**jobs[path.stem] | own)
         assert (unusual(wanted), wanted.model) == (unusual(saved), saved.model), path.name
 
 
@@ -63,7 +64,7 @@ def reproduce(cli, pairs_file, tmp_path):
     ("multisample", "*plain*"), ("converged", "*var*"), ("quick", "quora-control-7"), ("more-data", "*rnn*")])
 def test_reproduce_trains_what_is_missing_and_skips_what_is_finished(reproduce, tmp_path, experiment, only):
     command = [experiment, "--only", only]
-    assert "hours" in reproduce(*command, "--dry-run").err and not (tmp_path / "runs").exists()
+    assert "0 of 1 runs are finished" in reproduce(*command, "--dry-run").err and not (tmp_path / "runs").exists()
     first, again = (reproduce(*command, "--epochs", 1) for _ in range(2))
     assert "Training" in first.err and "Training" not in again.err
     assert "not run" in first.out
@@ -80,7 +81,7 @@ def test_a_user_with_other_files_is_told_so_and_no_row_mixes_two_corpora(cli):
     assert "glove.840B.300d" in result.err and "85% of the release" in result.err and "val2014" in result.err
     assert "16 of 16 runs are finished" in result.err and "not run" not in result.out
     cli("reproduce", "gcn", "--data", "duplicates.tsv", *published)
-    assert "coco-paper-size-42: about" in cli("reproduce", "paper-size", "--dry-run").err
+    assert "Missing: quora-paper-size-42 coco-paper-size-42" in cli("reproduce", "paper-size", "--dry-run").err
     assert "can't join it" in cli("reproduce", "syntax", "--seeds", 47, *published, status=2).err
 
 
