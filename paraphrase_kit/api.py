@@ -1,7 +1,6 @@
 """The calls for Python programs."""
 
 import os
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,11 @@ import torch
 from paraphrase_kit import machine
 from paraphrase_kit.compare import command
 from paraphrase_kit.corpus.examples import IN_RUN
-from paraphrase_kit.generate.paraphraser import Paraphraser
+from paraphrase_kit.generate.paraphraser import Paraphraser, load
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.score import evaluation
 from paraphrase_kit.score.systems import items, measure
-from paraphrase_kit.settings import SETTINGS, flag_name
 from paraphrase_kit.text.cleaning import clean
 from paraphrase_kit.train.stages import train_and_score
 from paraphrase_kit.writing import at_home, check_inputs_are_spared, with_home
@@ -43,24 +41,12 @@ def fit(pairs: Any = None, model: str | None = None, out: str | os.PathLike[str]
     for name in "dev", "test":
         if name in flags and not (isinstance(flags[name], tuple) and flags[name] == ()):
             flags[name] = as_paths(name, flags[name], lists)
-    try:
-        where = machine.pick_device(device)
-        with machine.as_guest(where):
-            run = at_home(Path(out)) if out else None
-            plan, _ = train_and_score(with_home(flags), run, resume, where, checkpoint_seconds, parts, lists,
-                                      may_tune=False)
-            return load(plan.run, where, parts)
-    except UserError as error:
-        raise UserError(with_argument_names(str(error))) from error.__cause__
-
-
-def load(run: str | os.PathLike[str], device: str | torch.device = "auto", parts: Parts | None = None,
-         parser: str | None = None) -> Paraphraser:
-    """Open a run. The result has `generate(sentences, n=1, ...)`, `trace(sentence)` and `explain(sentence)`.
-
-    `parts` are the classes that the run was trained with, if any. `parser` is for a spaCy pipeline that has moved.
-    """
-    return Paraphraser.load(at_home(Path(run)), device, parts, at_home(parser))
+    where = machine.pick_device(device)
+    with machine.as_guest(where):
+        run = at_home(Path(out)) if out else None
+        plan, _ = train_and_score(with_home(flags), run, resume, where, checkpoint_seconds, parts, lists,
+                                  may_tune=False)
+        return load(plan.run, where, parts)
 
 
 def evaluate(run: str | os.PathLike[str], parts: Parts | None = None, **options: Any) -> dict[str, Any]:
@@ -74,15 +60,6 @@ def compare(runs: Iterable[str | os.PathLike[str]], metrics: Sequence[str] = com
             out: str | os.PathLike[str] | None = None) -> str:
     """What the command `compare` prints. `out` is as its --out."""
     return command.compare([at_home(Path(run)) for run in runs], [at_home(Path(out))] if out else [], metrics)
-
-
-def with_argument_names(message: str) -> str:
-    """A message that names flags, for a caller of `fit`: --batch-size becomes batch_size."""
-    arguments = {"--out": "out", "--resume": "resume=True", "--device": "device"}
-    for name in SETTINGS:
-        arguments[flag_name(name)] = name
-        arguments[flag_name("no_" + name)] = f"{name}=False"
-    return re.sub(r"(?<!\S)--[a-z-]+", lambda flag: arguments.get(flag[0], flag[0]), message)
 
 
 def as_paths(name: str, pairs: Any, lists: dict[str, str]) -> list[str]:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
@@ -26,12 +27,9 @@ def pick_device(name: str | torch.device) -> torch.device:
     is_auto = name == "auto"
     if is_auto:
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        device = torch.device(name)
-    except (RuntimeError, TypeError):
-        device = None
-    if device is None or device.type not in ("cpu", "cuda"):
+    if not re.fullmatch(r"(cpu|cuda)(:0|:[1-9]\d?)?", str(name)):
         raise UserError(f"can't use the device {name}. Choose auto, cpu, cuda, or one GPU as in cuda:1.")
+    device = torch.device(name)
     if device.type == "cpu":
         return torch.device("cpu")
     if not torch.cuda.is_available():
@@ -107,11 +105,6 @@ def on_first_process(work: Callable[[], T]) -> T:
     if dist.is_initialized():
         dist.broadcast_object_list(box)
     return box[0]
-
-
-def wait_for_all_processes() -> None:
-    if dist.is_initialized():
-        dist.barrier()
 
 
 # Tuning. These settings last, so they are for a command's own process, and never for a caller's.

@@ -23,7 +23,6 @@ from domains import DOMAINS
 import paraphrase
 from paraphrase_kit import machine
 from paraphrase_kit.corpus import toy
-from paraphrase_kit.generate.paraphraser import read
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.text.cleaning import wording
 
@@ -52,7 +51,7 @@ def measure(run, pairs, inputs, out, meaning=None, **options):
     """`answers` counts all of each input's answers, and `right` counts among those."""
     model = paraphrase.load(run, "cpu")
     texts = [item if isinstance(item, str) else item[0] for item in inputs]
-    read(inputs, model.settings)  # loads spaCy before the clock starts
+    model.read(inputs)  # loads spaCy before the clock starts
     start = time.process_time()
     found = model.generate(inputs, **options)
     seconds = time.process_time() - start

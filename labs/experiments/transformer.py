@@ -53,8 +53,7 @@ def picture(models: dict[str, Paraphraser], reading: str, sentence: Sentence) ->
                 for k, graph in enumerate(graphs_of(model, sentence), 1)]
         caption = "A row shows where its word looks, as a mean over the attention heads."
         sections.append(page.section(f"The encoder's learnt attention, with the mask {name}", caption, *maps))
-    return ('<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>Attention is a graph</title>'
-            f'<body style="font-family:sans-serif">{"".join(sections)}</body></html>\n')
+    return page.document("Attention is a graph", sections)
 
 
 def try_the_parts(answers: ModuleType) -> None:

@@ -2,10 +2,9 @@
 
 import pickle
 import random
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections import Counter, UserList
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from data import Sentence
 from paraphrase_kit.corpus.pairs import Pair
@@ -17,8 +16,6 @@ from paraphrase_kit.text.words import whole_words, without_punctuation
 
 STREAM = 10_000  # pairs that are held as Python objects at a time
 IN_RUN = "<run>/"  # begins the name of a file that the run keeps: a list of pairs that `fit` was given
-
-Parse = Callable[..., list[Sentence]]  # `parsing.parse`, or `analyse`, which has no cache
 
 
 class Example(NamedTuple):
@@ -48,17 +45,16 @@ def parse_sources(pairs: Sequence[Pair], settings: Settings) -> list[Sentence]:
     return read_texts([pair.source for pair in pairs], settings, settings.needs_trees)
 
 
-def read_texts(texts: Sequence[str], settings: Settings, trees: bool = False,
-               reader: Parse | None = None) -> list[Sentence]:
+def read_texts(texts: Sequence[str], settings: Settings, trees: bool = False, keep: bool = True) -> list[Sentence]:
     """The one way in which a run reads text: in training, in scoring and in generating."""
     texts = [text if text.isascii() else text.translate(STRAIGHT_QUOTES) for text in texts]
     if settings.given_trees:  # then there is no spaCy model, and the text comes with spaces between its tokens
         return [Sentence(text.split()) for text in texts]
     is_private = any(path.startswith(IN_RUN) for path in (*settings.data, *settings.dev, *settings.test))
-    reader = reader or (partial(parse, keep=False) if is_private else parse)
+    keep = keep and not is_private  # in the cache
     if settings.whole_words:
-        return whole_words(texts, lambda plain: reader(plain, settings.parser, trees))
-    return reader(texts, settings.parser, trees)
+        return whole_words(texts, lambda plain: parse(plain, settings.parser, trees, keep))
+    return parse(texts, settings.parser, trees, keep)
 
 
 def view(sentence: Sentence, settings: Settings) -> Sentence:
@@ -109,20 +105,11 @@ def prepare_training(pairs: Sequence[Pair], settings: Settings, dropped: Counter
     return prepare(pairs, settings, dropped, settings.train_size, settings.both_ways and settings.needs_trees)
 
 
-class PackedSentences:
+class PackedSentences(UserList[Any]):
     """Each is held as one string of bytes, which is far smaller than its lists and their strings."""
 
-    def __init__(self) -> None:
-        self.rows: list[bytes] = []
-
     def append(self, sentence: Sentence) -> None:
-        self.rows.append(pickle.dumps(tuple(sentence)))
+        self.data.append(pickle.dumps(tuple(sentence)))
 
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, row: int) -> Sentence:
-        return Sentence(*pickle.loads(self.rows[row]))
-
-    def __iter__(self) -> Iterator[Sentence]:
-        return (self[row] for row in range(len(self)))
+    def __getitem__(self, row: Any) -> Any:
+        return Sentence(*pickle.loads(self.data[row]))

@@ -105,7 +105,8 @@ def parse(texts: Sequence[str], parser: str, trees: bool, keep: bool = True) -> 
     Without `keep`, no text reaches the disk.
     """
     path = cache_path(parser, trees)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if keep:
+        path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path if keep else ":memory:", timeout=600)) as db:
             db.execute("CREATE TABLE IF NOT EXISTS parses (text TEXT PRIMARY KEY, parse BLOB) WITHOUT ROWID")

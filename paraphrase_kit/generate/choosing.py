@@ -157,7 +157,7 @@ class Shortlist:
 
     def refusal(self, unchecked: "Shortlist", is_split: bool) -> Answer:
         """What is wrong with the model's own sentence: its answer without the checks, or else its first new one."""
-        if self.speller.line.too_long:
+        if self.speller.too_long:
             return Answer([], "length", TOO_LONG)
         if not self.fits and not is_split:
             return Answer([], "length", f"has more than the {self.settings.max_length} tokens that the model can write")

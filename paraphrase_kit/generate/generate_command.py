@@ -14,7 +14,7 @@ import torch
 from paraphrase_kit.corpus.conllu import conllu_sentences, peek_conllu
 from paraphrase_kit.corpus.delimited import MAX_TITLE_ROWS, looks_like_table, read_rows
 from paraphrase_kit.generate.choosing import Answer
-from paraphrase_kit.generate.paraphraser import Paraphraser
+from paraphrase_kit.generate.paraphraser import Paraphraser, load
 from paraphrase_kit.machine import tune_process
 from paraphrase_kit.messages import CONTROL, UserError, note, program, progress, say
 from paraphrase_kit.reading import read_lines
@@ -76,7 +76,7 @@ def generate(run: Path, sentences: list[str], input: str | None, column: str | N
     if out:
         check_output(out)
     table = None if column is None else InputTable(input or "-", column)
-    paraphraser = Paraphraser.load(run, device, parser=parser)
+    paraphraser = load(run, device, parser=parser)
     tune_process()
     items = [row[table.column] for row in table.rows] if table else sentences or read_input(input or "-")
     results = answers(paraphraser, items, table, options)
@@ -183,6 +183,6 @@ def explain(run: Path, sentence: str | None, out: Path, device: str, input: str 
     items: list[Any] = [sentence] if input is None else list(islice(read_input(input), 2)) or [""]
     if len(items) > 1:
         note(f"{input} has several sentences. The page shows the first.")
-    write_output(out, Paraphraser.load(run, device, parser=parser).explain(items[0]))
+    write_output(out, load(run, device, parser=parser).explain(items[0]))
     if not is_stream(out):
         say(str(out))

@@ -1,5 +1,6 @@
 """A trained run put to use: the calls that a Python program makes on it."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,6 @@ import torch
 
 from data import Sentence
 from paraphrase_kit.corpus.examples import read_texts, view
-from paraphrase_kit.corpus.parsing import analyse
 from paraphrase_kit.generate import tracing
 from paraphrase_kit.generate.choosing import TOO_LONG, Answer, Options, Paraphrase, choose
 from paraphrase_kit.generate.evidence import FILE, Evidence, read_evidence
@@ -17,13 +17,12 @@ from paraphrase_kit.messages import UserError, note
 from paraphrase_kit.models.bundle import MAX_TOKENS, ModelBundle
 from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.run import runfolder
-from paraphrase_kit.settings import Settings
 from paraphrase_kit.text.cleaning import MAX_SENTENCE
-from paraphrase_kit.text.spelling import Line, Speller
+from paraphrase_kit.text.spelling import Speller
 from paraphrase_kit.text.words import split_sentences, tidy
+from paraphrase_kit.writing import at_home
 
 Input = str | Sentence | tuple[str, Sentence]  # text, a tree, or both, as `conllu.read_conllu` gives them
-DRAWS = 8  # of z, on the page of `explain`
 
 
 class Paraphraser:
@@ -34,13 +33,6 @@ class Paraphraser:
         self.evidence = evidence
         self.settings = bundle.settings
         self.vocabulary = bundle.vocabulary
-
-    @classmethod
-    def load(cls, run: Path, device: str | torch.device = "auto", parts: Parts | None = None,
-             parser: str | None = None) -> "Paraphraser":
-        bundle = runfolder.load(run, device, parts, parser)
-        with runfolder.opening(run / FILE):
-            return cls(bundle, read_evidence(run))
 
     def generate(self, sentences: Iterable[Input], n: int = 1, **options: Any) -> list[list[str]]:
         """Up to n different paraphrases of each sentence, best first. None, where none passes the checks."""
@@ -57,11 +49,9 @@ class Paraphraser:
             raise UserError('give a list of sentences, such as ["a sentence"], not one string or a table.')
         inputs = list(sentences)
         lines = {}  # each input, with its sentences
-        for i, line in enumerate(read(inputs, self.settings, asked.first)):
+        for i, line in enumerate(self.read(inputs, asked.keep, asked.first)):
             texts = split_sentences(line.text, asked.keep) if asked.faithful and isinstance(inputs[i], str) else []
-            parts = read(texts, self.settings) if len(texts) > 1 else []
-            whole, *each = (Speller(it, self.vocabulary, asked.keep) for it in [line, *parts])
-            lines[whole] = each or [whole]
+            lines[line] = self.read(texts, asked.keep) if len(texts) > 1 else [line]
             if not asked.faithful and len(line.source.tokens) > self.settings.max_length:
                 note(f"Sentence {asked.first + i} has {len(line.source.tokens)} tokens. "
                      f"The model writes at most {self.settings.max_length}, so some may be lost.")
@@ -73,50 +63,54 @@ class Paraphraser:
 
     def trace(self, sentence: Input) -> tracing.Trace:
         """The tree, the gates, z, and each decoder's attention and word probabilities, for one sentence."""
-        return tracing.trace(self.bundle, self.speller(sentence))
-
-    def explain(self, sentence: Input) -> Page:
-        """A self-contained HTML page on how the model reads this sentence. A notebook shows it inline."""
-        speller = self.speller(sentence)
-        trace = tracing.trace(self.bundle, speller)
-        title = self.settings.model + (", trained on synthetic data" if self.settings.synthetic else "")
-        generator = torch.Generator(self.bundle.device).manual_seed(0)
-        copies = [] if trace.z is None else [speller.source] * DRAWS
-        draws = self.bundle.decode(copies, sample_z=True, replace_unk=True, generator=generator)
-        return explanation(title, speller.text or " ".join(trace.tokens), trace, [best.tokens for best, in draws])
-
-    def speller(self, sentence: Input) -> Speller:
-        line, = read([sentence], self.settings)
+        line, = self.read([sentence])
         if line.too_long:
             raise UserError(f"that sentence {TOO_LONG}. Give a shorter one.")
         if not line.source.tokens:
             raise UserError("there is no word to explain in that sentence.")
-        return Speller(line, self.vocabulary)
+        return tracing.trace(self.bundle, line)
+
+    def explain(self, sentence: Input) -> Page:
+        """A self-contained HTML page on how the model reads this sentence. A notebook shows it inline."""
+        trace = self.trace(sentence)
+        text, _ = unpack(sentence, 1)
+        title = self.settings.model + (", trained on synthetic data" if self.settings.synthetic else "")
+        return explanation(title, text or " ".join(trace.tokens), trace)
+
+    def read(self, inputs: Sequence[Input], keep: Iterable[str] = (), first: int = 1) -> list[Speller]:
+        """What the user hands in, to sentences as the model sees them. Errors number the inputs from `first`."""
+        settings = self.settings
+        unpacked = [unpack(item, number) for number, item in enumerate(inputs, first)]
+        texts = [text for text, tree in unpacked if tree is None]
+        if settings.given_trees and settings.needs_trees and any(texts):
+            raise UserError("this run was trained on given trees, and a parser's would not match them. Give the "
+                            "sentences as CoNLL-U: --input FILE.conllu, or conllu.read_conllu(FILE) from Python.")
+        readable = [text if len(text) <= MAX_SENTENCE else "" for text in texts]
+        parsed = iter(read_texts(readable, settings, settings.needs_trees, keep=False) if texts else [])
+        lines = []
+        for number, (text, tree) in enumerate(unpacked, first):
+            sentence = next(parsed) if tree is None else tree
+            if len(text) > MAX_SENTENCE or len(sentence.tokens) > MAX_TOKENS:
+                lines.append(Speller("", Sentence([]), self.vocabulary, too_long=True))
+                continue
+            if not settings.needs_trees:
+                sentence = Sentence(sentence.tokens)
+            elif len(sentence.heads) != len(sentence.tokens):
+                raise UserError(f"sentence {number} has no tree, which this model needs. Give its heads and labels.")
+            lines.append(Speller(text, view(sentence, settings), self.vocabulary, keep))
+        return lines
 
 
-# What the user hands in, to sentences as the model sees them
+def load(run: str | os.PathLike[str], device: str | torch.device = "auto", parts: Parts | None = None,
+         parser: str | None = None) -> Paraphraser:
+    """Open a run. The result has `generate(sentences, n=1, ...)`, `trace(sentence)` and `explain(sentence)`.
 
-def read(inputs: Sequence[Input], settings: Settings, first: int = 1) -> list[Line]:
-    """Errors number the inputs from `first`."""
-    unpacked = [unpack(item, number) for number, item in enumerate(inputs, first)]
-    texts = [text for text, tree in unpacked if tree is None]
-    if settings.given_trees and settings.needs_trees and any(texts):
-        raise UserError("this run was trained on given trees, and a parser's would not match them. Give the "
-                        "sentences as CoNLL-U: --input FILE.conllu, or conllu.read_conllu(FILE) from Python.")
-    readable = [text if len(text) <= MAX_SENTENCE else "" for text in texts]
-    parsed = iter(read_texts(readable, settings, settings.needs_trees, analyse) if texts else [])
-    lines = []
-    for number, (text, tree) in enumerate(unpacked, first):
-        sentence = next(parsed) if tree is None else tree
-        if len(text) > MAX_SENTENCE or len(sentence.tokens) > MAX_TOKENS:
-            lines.append(Line("", Sentence([]), too_long=True))
-            continue
-        if not settings.needs_trees:
-            sentence = Sentence(sentence.tokens)
-        elif len(sentence.heads) != len(sentence.tokens):
-            raise UserError(f"sentence {number} has no tree, which this model needs. Give its heads and labels.")
-        lines.append(Line(text, view(sentence, settings)))
-    return lines
+    `parts` are the classes that the run was trained with, if any. `parser` is for a spaCy pipeline that has moved.
+    """
+    folder = at_home(Path(run))
+    bundle = runfolder.load(folder, device, parts, at_home(parser))
+    with runfolder.opening(folder / FILE):
+        return Paraphraser(bundle, read_evidence(folder))
 
 
 def unpack(item: Input, number: int) -> tuple[str, Sentence | None]:

@@ -25,12 +25,6 @@ NO_NAME = re.compile("wh(at|ich|o|en|ere|y)|how|is|are|was|were|do|does|did|can|
 OPENERS = ('"', "'", "(", "[", "«", "„", "¿", "¡")
 
 
-class Line(NamedTuple):
-    text: str               # empty for a tree that came alone
-    source: Sentence        # it has no tokens if there is nothing to paraphrase
-    too_long: bool = False  # to be read at all
-
-
 class Place(NamedTuple):
     """Where a token stands in the user's text."""
     spelling: str
@@ -100,10 +94,11 @@ def align(words: list[str], source: list[str]) -> list[int | None]:
 class Speller:
     """Turns lower-case tokens into text in the manner of one source. Its own tokens give the source back."""
 
-    def __init__(self, line: Line, vocabulary: Vocabulary, keep: Iterable[str] = ()) -> None:
-        self.line = line
-        self.source = line.source
-        self.text = line.text
+    def __init__(self, text: str, source: Sentence, vocabulary: Vocabulary, keep: Iterable[str] = (),
+                 too_long: bool = False) -> None:
+        self.text = text          # empty for a tree that came alone
+        self.source = source      # it has no tokens if there is nothing to paraphrase
+        self.too_long = too_long  # to be read at all
         self.vocabulary = vocabulary
         self.keep = keep
         self.places = locate(self.source, self.text)

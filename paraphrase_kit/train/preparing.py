@@ -14,11 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from data import Vocabulary
-from paraphrase_kit import machine
 from paraphrase_kit.corpus.examples import IN_RUN, Example, PackedSentences, prepare, prepare_training
 from paraphrase_kit.corpus.pairs import Pair
 from paraphrase_kit.corpus.splits import apart_from, read_splits, split
-from paraphrase_kit.machine import RANK
 from paraphrase_kit.messages import UserError, note, quoted
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.run.runfolder import ANY, Seen
@@ -44,8 +42,6 @@ class PreparedCorpus(NamedTuple):
 
 
 def prepare_corpus(plan: Plan, inherited: Seen) -> PreparedCorpus:
-    if RANK > 0:
-        machine.wait_for_all_processes()  # until process 0 has filled the cache
     try:
         splits = read_pairs(plan, inherited)
     except UserError as error:
@@ -53,10 +49,7 @@ def prepare_corpus(plan: Plan, inherited: Seen) -> PreparedCorpus:
             raise
         raise UserError(f"{error}\nAn earlier release saved {plan.run}. If the files are the same, this one reads them "
                         f"differently. To train its weights further: train --from {quoted(plan.run)}") from error
-    prepared = prepare_splits(splits, plan.settings)
-    if RANK == 0:
-        machine.wait_for_all_processes()
-    return prepared
+    return prepare_splits(splits, plan.settings)
 
 
 def read_pairs(plan: Plan, inherited: Seen) -> dict[str, list[Pair]]:
@@ -117,7 +110,7 @@ def prepare_splits(splits: dict[str, list[Pair]], settings: Settings) -> Prepare
     fingerprints = {name: fingerprint(pairs) for name, pairs in splits.items()}
     trained = np.reshape(seen, (-1, 2))
     if settings.both_ways:  # a paraphrase holds in both directions
-        sources.rows, targets.rows = sources.rows + targets.rows, targets.rows + sources.rows
+        sources.data, targets.data = sources.data + targets.data, targets.data + sources.data
         trained = np.concatenate([trained, trained[:, ::-1]])
     return PreparedCorpus(sources, targets, trained, held_out, sizes, fingerprints)
 

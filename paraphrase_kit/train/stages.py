@@ -58,7 +58,7 @@ def carry_out(plan: Plan, device: torch.device, checkpoint_seconds: float, parts
             earlier = runfolder.load(Path(settings.start_from), "cpu", parts, same_code=False)
         record = Path(settings.start_from, "seen.json") if earlier else run / "inherited.json"
         inherited = runfolder.read_hashes(record) if earlier or record.exists() else set()
-        prepared = prepare_corpus(plan, inherited)
+        prepared = machine.on_first_process(lambda: prepare_corpus(plan, inherited))
         if saved:
             bundle = ModelBundle(settings, runfolder.read_vocabulary(run), device, parts)
         elif earlier:

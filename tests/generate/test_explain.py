@@ -47,8 +47,8 @@ def test_a_root_has_no_gates_and_the_page_shows_those_of_the_other_words(trained
     tree = Sentence(["Cooks", "sold", "lamps", "Why"], [1, 1, 1, 3], ["nsubj", "ROOT", "dobj", "ROOT"])
     gates, = model.trace(tree).gates
     assert gates.isnan().tolist() == [[False, False], [True, True], [False, False], [True, True]]
-    picture, *_ = re.findall("<svg.*?</svg>", model.explain(tree), re.S)
-    assert re.findall(r">(\d\.\d\d|nan)</text>", picture) == [f"{gate:.2f}" for gate in gates[[0, 2]].flatten()]
+    shown = re.findall(r'<div class="shaded".*?>(.*?)</div>', model.explain(tree))
+    assert shown == [f"{gate:.2f}" for gate in gates[[0, 2]].flatten()]
 
 
 def test_an_earlier_decoder_took_its_likeliest_words(trained):
@@ -58,36 +58,34 @@ def test_an_earlier_decoder_took_its_likeliest_words(trained):
 
 
 @pytest.mark.parametrize("J", [1, 5, 20, 40])
-def test_each_label_lies_on_its_own_arc_and_no_two_texts_touch(J):
+def test_each_arc_joins_the_middles_of_its_two_words_and_no_two_share_a_stretch(J):
     source = random_tree(J, random.Random(J))
-    picture = ElementTree.fromstring(page.tree(source, [[0.25, 0.75]] * J))
-    texts = [(float(text.get("x")), float(text.get("y")), text.text) for text in picture.findall("{*}text")]
-    for (x1, y1, one), (x2, y2, other) in combinations(texts, 2):
-        assert abs(y1 - y2) >= 12 or abs(x1 - x2) >= 7 * (len(one) + len(other)) / 2
-
-    xs = [x for x, _, text in texts if text in source.tokens]
-    arcs = [re.fullmatch(r"M(\S+) \d+V(\d+)H(\S+)V\d+", path.get("d")) for path in picture.findall("{*}path")]
-    arcs = {float(arc[3]): (float(arc[1]), float(arc[2])) for arc in arcs if arc}  # by the word that each points at
+    words, arcs = [], {}
+    for box in ElementTree.fromstring(page.tree(source, [[[0.25, 0.75]] * J])):
+        place = [int(line) for line in re.findall(r"\d+", box.get("style").partition(";")[0])]
+        if box.get("class") == "arc":
+            arcs[box[0].text] = place
+        else:
+            words.append((box.find("div").text, *place))  # its row, its first column, and how many it spans
+    assert [(text, span) for text, _, _, span in words] == [(token, 2) for token in source.tokens]
     assert len(arcs) == J - 1
-    for x, y, text in texts:
-        if "#" in text:
-            j = source.labels.index(text)
-            start, height = arcs[xs[j]]
-            assert start == pytest.approx(xs[source.heads[j]], abs=6)
-            assert (x, y) == pytest.approx(((start + xs[j]) / 2, height), abs=4)
+    for label, (top, start, ground, end) in arcs.items():
+        j = source.labels.index(label)
+        assert 1 <= top < ground == words[j][1] and (start, end) == (words[j][2] + 1, words[source.heads[j]][2] + 1)
+    for (top, a, _, b), (other_top, c, _, d) in combinations(arcs.values(), 2):
+        assert top != other_top or max(a, b) <= min(c, d) or max(c, d) <= min(a, b)
 
 
 def test_a_heat_map_has_a_scale_in_its_cells_colour():
-    picture = ElementTree.fromstring(page.heat_map(["a"], ["b", "c"], [[0.3, 0.7]]))
-    shades = [float(box.get("fill-opacity")) for box in picture.findall("{*}rect")[1:]]
-    assert shades == [tenths / 10 for tenths in range(11)] + [0.3, 0.7]
-    assert {"0", "1"} <= {text.text for text in picture.findall("{*}text")}
+    html = page.heat_map(["a"], ["b", "c"], [[0.2, 1.0, 0.5]])  # the last is of padding
+    assert re.findall(r"background:(#\w+)", html) == ["#0072b233", "#0072b2ff"]
+    assert re.findall(r'fill="#0072b2" opacity="(.*?)"', html) == [str(tenths / 10) for tenths in range(11)]
 
 
 def test_the_page_gives_each_words_probability_and_runners_up(trained):
     model = paraphrase.load(trained("gcn"))
     trace = model.trace(SENTENCE)
-    rows = re.findall(r"<tr><td.*?</tr>", model.explain(SENTENCE))
+    rows = re.findall(r"(?s)<tr><td.*?</tr>", model.explain(SENTENCE).partition("runners-up")[2])
     assert len(rows) == len(trace.drafts[0])
     best = trace.probabilities[0][0].topk(4)
     expected = [shown for p, word in zip(*best, strict=True) for shown in (trace.words[word], f"{p:.2f}")]
@@ -95,13 +93,10 @@ def test_the_page_gives_each_words_probability_and_runners_up(trained):
                    ).split() == expected
 
 
-def test_only_paper_b_shows_draws_of_z_and_they_are_the_same_each_time(trained):
+def test_a_page_is_the_same_each_time_and_draws_no_random_number(trained):
     model = paraphrase.load(trained("vae-var"))
     before = torch.get_rng_state()
-    html = model.explain(SENTENCE)
-    assert html == model.explain(SENTENCE) and torch.equal(before, torch.get_rng_state())
-    assert sum(map(int, re.findall(r"<li>(\d) of 8", html))) == 8
-    assert "draws of z" not in paraphrase.load(trained("gcn")).explain(SENTENCE)
+    assert model.explain(SENTENCE) == model.explain(SENTENCE) and torch.equal(before, torch.get_rng_state())
 
 
 def trace_of(source, draft, gates):
@@ -114,11 +109,11 @@ def trace_of(source, draft, gates):
 def test_text_stays_text_wherever_it_stands():
     tag = '<b x="&">'
     source = Sentence([tag, tag], [1, 1], [tag, tag])
-    html = page.explanation(tag, tag, trace_of(source, [tag, "</s>"], [torch.eye(2)]), draws=[[tag, tag]])
+    html = page.explanation(tag, tag, trace_of(source, [tag, "</s>"], [torch.eye(2)]))
     assert "<b x" not in html and "&lt;b x=&quot;&amp;&quot;&gt;" in html
 
 
 def test_a_tree_is_drawn_for_a_layer_without_gates():
     source = Sentence(["a", "b"], [1, 1], ["det", "ROOT"])
     html = page.explanation("gcn", "a b", trace_of(source, ["a"], []))
-    assert html.count("<svg") == 2 and ">det<" in html and "↓" not in html
+    assert ">det<" in html and "gates" not in html

@@ -15,9 +15,10 @@ from measure_generate import held_out, measure, toy_meaning
 import paraphrase
 from data import Sentence
 from paraphrase_kit.corpus import toy
+from paraphrase_kit.generate import generate_command
 from paraphrase_kit.generate.choosing import GLUE, glued
 from paraphrase_kit.generate.evidence import Evidence, Scope, edit_between, framed, read_evidence, save_evidence
-from paraphrase_kit.generate.paraphraser import Paraphraser, read
+from paraphrase_kit.generate.paraphraser import Paraphraser
 from paraphrase_kit.models.bundle import Decoded
 
 THINGS = [a + b for a in "bcdfghklmnprst" for b in ("ax", "ex", "ix", "ox", "ux", "az", "ez", "iz")]
@@ -50,7 +51,7 @@ def learn(vocabulary, *words):
 
 
 def trusting(model, source, *outputs, **scope):
-    line, = read([source], model.settings)
+    line, = model.read([source])
     source = framed(line.source.words)
     changed = [framed(output.split()) for output in outputs if framed(output.split()) != source]
     made = {edit_between(source, output, frozenset()): Scope(**scope) for output in changed}
@@ -138,7 +139,7 @@ def travel(tmp_path_factory, trained):
                 (WEATHER, [known["end"], known["month"]])]
     texts = [side.format(*(listed[k] for listed in lists)) for sides, lists in fillings for k in range(8)
              for side in sides]
-    sentences = [line.source for line in read(texts, paraphrase.load(trained("rnn")).settings)]
+    sentences = [line.source for line in paraphrase.load(trained("rnn")).read(texts)]
     folder = tmp_path_factory.mktemp("travel")
     save_evidence(folder, zip(sentences[::2], sentences[1::2], strict=True), None)
     return read_evidence(folder)
@@ -212,7 +213,7 @@ def test_the_unchecked_sentence_is_the_first_answer_without_the_checks(trained, 
 
 def test_a_line_says_once_why_there_are_fewer_paraphrases_than_were_asked_for(offering, cli, monkeypatch):
     model = offering("how can i pay ?")
-    monkeypatch.setattr(Paraphraser, "load", lambda *_, **options: model)
+    monkeypatch.setattr(generate_command, "load", lambda *_, **options: model)
     result = cli("generate", "run", "How do I pay?", "How do I pay?", "--sample", "-n", 5)
     assert result.out == "How can I pay?\n\n\n\n\n" * 2
     assert result.err.count("only 1 of 5") == 1 and "ignores its z. --temperature" in result.err
@@ -228,7 +229,7 @@ def test_a_run_of_unknown_words_is_searched_for_as_one():
 def test_unknown_words_are_named_as_the_cause_with_the_command_for_real_data(trained, cli, monkeypatch):
     model = paraphrase.load(trained("rnn"))
     model.settings = replace(model.settings, data=("toy",))
-    monkeypatch.setattr(Paraphraser, "load", lambda *_, **options: model)
+    monkeypatch.setattr(generate_command, "load", lambda *_, **options: model)
     told = cli("generate", "run", "I adore noodles.").err
     assert ": adore, noodles." in told and "train --model gcn-luong --data quora" in told and "Unchecked: " in told
 
@@ -249,7 +250,7 @@ def test_a_phrase_to_keep_comes_through_as_it_is(offering, faithful):
 
 def test_no_answer_is_an_empty_line_with_the_candidate_and_its_fault(offering, cli, monkeypatch):
     model = offering("i lost my debit card .", "i lost my card .")
-    monkeypatch.setattr(Paraphraser, "load", lambda *_, **options: model)
+    monkeypatch.setattr(generate_command, "load", lambda *_, **options: model)
     result = cli("generate", "run", "I lost my debit card.", "")
     assert result.out == "\n\n"
     assert f"""1: the model's own sentence lost "debit"{SELDOM}.\n    Unchecked: I lost my card.""" in result.err
@@ -266,7 +267,7 @@ def test_no_answer_is_an_empty_line_with_the_candidate_and_its_fault(offering, c
     (["--drafts", "--faithful"], "decoder 1: How can I pay?")])
 def test_the_ways_of_studying_a_model_are_unchecked_unless_asked(offering, cli, monkeypatch, flags, expected):
     model = offering("how do i pay ?", "how do i ?", "how can i pay ?")
-    monkeypatch.setattr(Paraphraser, "load", lambda *_, **options: model)
+    monkeypatch.setattr(generate_command, "load", lambda *_, **options: model)
     assert cli("generate", "run", "How do I pay?", *flags).out == expected + "\n"
 
 

@@ -86,7 +86,8 @@ def test_explain_is_self_contained_and_escapes_its_text(trained, cli, tmp_path, 
     cli("explain", trained(model), sentence, "--out", "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
     assert page == paraphrase.load(trained(model)).explain(sentence)._repr_html_()
-    assert page.count("<svg") == pictures and "&lt;script&gt;" in page and "output is unchecked" in page
+    assert page.count('class="tree"') + page.count('class="words heat"') == pictures
+    assert "&lt;script&gt;" in page and "output is unchecked" in page
     assert not any(text in page for text in ("<script", "</script", "&amp;lt;", "src="))
 
 

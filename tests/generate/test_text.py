@@ -1,6 +1,7 @@
 """Text as people write it is read in one way, and comes through `generate` unharmed."""
 
 import random
+from copy import copy
 from dataclasses import replace
 
 import pytest
@@ -10,9 +11,7 @@ import paraphrase
 from data import Sentence
 from paraphrase_kit.corpus.examples import parse_all
 from paraphrase_kit.corpus.readers import Pair
-from paraphrase_kit.generate.paraphraser import read
 from paraphrase_kit.models.bundle import Decoded
-from paraphrase_kit.text.spelling import Speller
 from paraphrase_kit.text.words import split_sentences, tidy
 
 RAW = dict(faithful=False, novel=False)
@@ -36,12 +35,13 @@ def model(trained):
 
 
 def round_trips(model, texts):
-    return [Speller(line, model.vocabulary).write(line.source.words) for line in read(texts, model.settings)]
+    return [line.write(line.source.words) for line in model.read(texts)]
 
 
 def rewritten(model, text, tokens, settings=None):
-    line, = read([text], settings or model.settings)
-    return Speller(line, model.vocabulary).write(tokens.split() if isinstance(tokens, str) else tokens)
+    reader = copy(model)
+    reader.settings = settings or model.settings
+    return reader.read([text])[0].write(tokens.split() if isinstance(tokens, str) else tokens)
 
 
 def generated_line(rng):
@@ -79,7 +79,7 @@ def test_the_round_trip_holds_for_real_questions(model, corpora_folder):
 def test_a_placeholder_an_address_or_an_emoji_is_one_word(trained, span):
     model = paraphrase.load(trained("gcn"))
     line = f"Where can I buy {span}?"
-    (_, source, _), = read([line], model.settings)
+    source = model.read([line])[0].source
     assert source.tokens == ["Where", "can", "I", "buy", span, "?"] and len(source.heads) == 6
     assert rewritten(model, line, [span.lower(), "is", "where", "?"]) == f"{span} is where?"
 
@@ -87,10 +87,11 @@ def test_a_placeholder_an_address_or_an_emoji_is_one_word(trained, span):
 @pytest.mark.parametrize("whole_words, tokens", [(True, ["Tour", "{country}", "."]),
                                                  (False, ["Tour", "{", "country", "}", "."])])
 def test_a_run_reads_in_generating_as_it_did_in_training(trained, whole_words, tokens):
-    settings = replace(paraphrase.load(trained("gcn")).settings, whole_words=whole_words)
+    model = paraphrase.load(trained("gcn"))
+    model.settings = settings = replace(model.settings, whole_words=whole_words)
     texts = ["Tour {country}.", "WHY CAN'T I SLEEP?", "It\u2019s **here**, at www.example.org"]
     examples = parse_all([Pair(text, text) for text in texts], settings)
-    assert [line.source for line in read(texts, settings)] == [example.source for example in examples]
+    assert [line.source for line in model.read(texts)] == [example.source for example in examples]
     assert examples[0].source.tokens == examples[0].target.tokens == tokens
 
 
@@ -98,7 +99,7 @@ def test_a_run_reads_in_generating_as_it_did_in_training(trained, whole_words, t
 def test_an_invisible_mark_inside_a_word_is_no_part_of_it(model, mark):
     text = f"Please can{mark}cel"
     example, = parse_all([Pair(text, text)], model.settings)
-    assert example.target.tokens == read([text], model.settings)[0].source.tokens == ["Please", "cancel"]
+    assert example.target.tokens == model.read([text])[0].source.tokens == ["Please", "cancel"]
 
 
 @pytest.mark.parametrize("span", ["{country}", "%s", "$NAME", "@maria", "<first name>", "https://example.com/a"])
@@ -151,7 +152,7 @@ def test_each_word_is_spelled_and_spaced_as_where_it_came_from(model, line, toke
 
 def test_capitals_get_the_answer_of_the_ordinary_spelling(trained):
     model = paraphrase.load(trained("gcn"))
-    loud, plain = (line.source for line in read(["WHY CAN'T I SLEEP?", "Why can't I sleep?"], model.settings))
+    loud, plain = (line.source for line in model.read(["WHY CAN'T I SLEEP?", "Why can't I sleep?"]))
     assert (loud.words, loud.heads) == (plain.words, plain.heads)
     (loud,), (plain,) = model.generate([SENTENCE.upper(), SENTENCE], **RAW)
     assert loud == plain.upper()
@@ -166,7 +167,7 @@ def test_a_terminal_escape_is_never_written(model, escape):
 def test_a_given_tree_is_used_as_it_is(trained):
     model = paraphrase.load(trained("gcn"))
     tree = Sentence(["Cooks", "ca", "n't", "fly"], [3, 3, 3, 3], ["nsubj", "aux", "neg", "ROOT"])
-    assert [line.source for line in read([tree, ("Cooks can't fly", tree)], model.settings)] == [tree, tree]
+    assert [line.source for line in model.read([tree, ("Cooks can't fly", tree)])] == [tree, tree]
     with pytest.raises(ValueError, match="sentence 1 has no tree"):
         model.generate([Sentence(["Cooks"])])
 

@@ -107,7 +107,7 @@ def test_lists_of_pairs_stay_with_their_run_and_not_in_the_cache(tmp_path, monke
 
 
 @pytest.mark.parametrize("arguments, name", [
-    (dict(epoch=3), "epoch"), (dict(epochs="3"), "epochs"), (dict(batch_size=0), "batch_size"),
+    (dict(epoch=3), "epoch"), (dict(epochs="3"), "epochs"), (dict(batch_size=0), "batch-size"),
     (dict(model="bert"), "model"), (dict(decoders=2), "decoders"), (dict(device="tpu"), "tpu"),
     (dict(pairs=[("a", "b"), ("c", None)]), r"pairs\[1\]"), (dict(pairs=["one sentence"]), r"pairs\[0\]"),
     (dict(pairs=[]), "pairs"), (dict(parts={"bridge": Dot}), "parts"), (dict(parts={"attention": Dot(1, 1)}), "parts"),
@@ -217,7 +217,7 @@ def test_a_parsed_run_stores_its_held_out_trees_too(trained, cli, monkeypatch):
     run = trained("gcn")
     parse = parsing.parse
     monkeypatch.setattr("paraphrase_kit.corpus.examples.parse",
-                        lambda texts, parser, trees: parse(texts, parser, False) if not trees else 1 / 0)
+                        lambda texts, parser, trees, keep: parse(texts, parser, False) if not trees else 1 / 0)
     assert json.loads(cli("evaluate", run, "--json").out) == runfolder.read_json(run / "scores.json")
 
 
