@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from paraphrase_kit import __version__
-from paraphrase_kit.messages import UserError, is_out_of_memory, printable, program
+from paraphrase_kit.messages import UserError, is_out_of_memory, printable, program, say
 from paraphrase_kit.writing import check_inputs_are_spared, with_home
 
 # Between operations torch's threads spin for milliseconds, and beside other work that makes them crawl. Ours sleep,
@@ -32,7 +32,7 @@ COMMANDS = {  # The module has a function of the command's name, whose parameter
     "score": ("score.systems", "score any system's output files"),
     "inspect": ("commands", "show how a corpus is read, or export its splits"),
     "explain": ("generate.generate_command", "draw the tree, gates, drafts and attention for a sentence, as HTML"),
-    "compare": ("commands", "set runs side by side, as in Table 1 of paper A"),
+    "compare": ("compare.command", "set runs side by side, as in Table 1 of paper A"),
     "reproduce": ("study.reproduce", "train what an experiment lacks, then write its tables"),
     "download": ("commands", "fetch a corpus, word vectors, WordNet or the parser into the cache"),
 }
@@ -82,7 +82,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         check_inputs_are_spared(options)
         module = importlib.import_module(f"paraphrase_kit.{COMMANDS[name][0]}")  # only now, as it may load torch
-        getattr(module, name)(**options)
+        if result := getattr(module, name)(**options):
+            say(result)
         sys.stdout.flush()
     except (UserError, OSError) as error:
         if not isinstance(error, OSError) or error.errno not in (errno.EPIPE, CLOSED_PIPE) or error.filename:

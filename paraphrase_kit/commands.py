@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from paraphrase_kit import machine
-from paraphrase_kit.compare import command
 from paraphrase_kit.corpus import downloads, readers
 from paraphrase_kit.corpus.splits import read_splits
 from paraphrase_kit.messages import UserError, note, printable, program, quoted, say
@@ -36,15 +35,10 @@ def train(out: Path | None, resume: bool, device: str, checkpoint_seconds: float
              f"or:\n  {program()} train --model gcn-luong --data quora --preset quick")
 
 
-def evaluate(as_json: bool, **options: Any) -> None:
+def evaluate(as_json: bool, **options: Any) -> str:
     machine.tune_process()
     result = evaluation.evaluate(**options)
-    say(json.dumps(result) if as_json else reports.evaluation(result))
-
-
-def compare(**options: Any) -> None:
-    machine.tune_process()
-    say(command.compare(**options))
+    return json.dumps(result) if as_json else reports.evaluation(result)
 
 
 def inspect(path: list[str], columns: list[str], pairs: bool, export: Path | None, split: str, as_json: bool) -> None:
@@ -81,5 +75,5 @@ def export_splits(paths: list[str], columns: list[str], split: str, folder: Path
         say(f"{path}: {len(splits[path.stem]):,} lines")
 
 
-def download(name: str) -> None:
-    say(str(downloads.fetch_parser() if name == "parser" else downloads.fetch(name)))
+def download(name: str) -> str:
+    return str(downloads.fetch_parser() if name == "parser" else downloads.fetch(name))

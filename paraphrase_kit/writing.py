@@ -95,8 +95,7 @@ def holds(path: Path, text: str) -> bool:
 
 
 def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()  # git may change the line ends
 
 
 def is_users(path: Path) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from metrics import METRICS
-from paraphrase_kit.compare import page, views
+from paraphrase_kit.compare import page
 from paraphrase_kit.compare.rows import baselines, named_rows, on_the_same_tokens, other_code, read_runs
 from paraphrase_kit.messages import UserError
 from paraphrase_kit.score import reports, tables
@@ -24,7 +24,8 @@ def compare(runs: Sequence[Path], out: Sequence[Path] = (), metrics: Sequence[st
     if not set(metrics) <= set(METRICS):
         raise UserError(f"metrics must be a list of these names: {', '.join(METRICS)}.")
     tables.check_out(out, (".csv", ".tex", ".html"))
-    scorer, finished, title = on_the_same_tokens(read_runs(runs))
+    finished = read_runs(runs)
+    scorer, title = on_the_same_tokens(finished)
     rows, settings = named_rows(finished)
     figures = {name: [[scorer.metric(key, run.outputs) for run in seeds] for key in metrics]
                for name, seeds in rows.items()}
@@ -45,7 +46,7 @@ def compare(runs: Sequence[Path], out: Sequence[Path] = (), metrics: Sequence[st
                          [*notes, copy["signature"]])
 
     pages = [path for path in out if path.suffix.lower() == ".html"]
-    found = views.views(scorer, rows) if pages or as_json else {}
+    found = page.views(scorer, rows) if pages or as_json else {}
     for path in out:
         write_output(path, page.page(table, found)) if path in pages else tables.save(path, table)
     if not as_json:

@@ -1,21 +1,71 @@
-"""The page of `compare`, from the numbers of `views.views`. All text that comes from a user passes through `escape`."""
+"""The page on where the rows of `compare` differ: first its numbers, from the runs' saved files, and then its HTML.
 
+All text that comes from a user passes through `escape`.
+"""
+
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from html import escape
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
+from data import Sentence
 from paraphrase_kit.charts import chart, panel
-from paraphrase_kit.generate.page import document, heat_map, section
-from paraphrase_kit.score.tables import Table, cell_text
+from paraphrase_kit.generate.page import document, section
+from paraphrase_kit.run import runfolder
+from paraphrase_kit.score.evaluation import BUCKETS
+from paraphrase_kit.score.finished_run import FinishedRun
+from paraphrase_kit.score.reports import faults
+from paraphrase_kit.score.scorer import Scorer
+from paraphrase_kit.score.tables import COPY, Table, cell_text
+
+Rows = Mapping[str, list[FinishedRun]]  # each row's seeds
+DEPTHS = {"0-2": (0, 2), "3": (3, 3), "4": (4, 4), "5": (5, 5), "6": (6, 6), "7+": (7, math.inf)}
+
+
+def views(scorer: Scorer, rows: Rows) -> dict[str, Any]:
+    """Where a figure is a list, it has a value for each seed."""
+    saved = ([pair.tree for pair in run.pairs()] for seeds in rows.values() for run in seeds)
+    trees: Any = next((trees for trees in saved if all(trees)), None)
+    left_out = [] if trees else ["BLEU by depth, and lost negations: no run has saved its sources' trees."]
+    return dict(
+        curves={name: [runfolder.read_curves(run.folder) for run in seeds] for name, seeds in rows.items()},
+        by_length=by_bucket(scorer, rows, BUCKETS, [len(source) for source in scorer.sources]),
+        by_depth=by_bucket(scorer, rows, DEPTHS, list(map(depth, trees))) if trees else None,
+        faults={name: fault_rates(scorer, seeds, trees) for name, seeds in rows.items()},
+        left_out=left_out)
+
+
+def depth(tree: Sentence) -> int:
+    """The most arcs from a root down to a word."""
+    def arcs_above(j: int) -> int:
+        return 0 if tree.heads[j] == j else 1 + arcs_above(tree.heads[j])
+
+    return max(map(arcs_above, range(len(tree.heads))))
+
+
+def by_bucket(scorer: Scorer, rows: Rows, buckets: Mapping[str, Sequence[float]], sizes: list[int]) -> dict[str, Any]:
+    systems = {name: [run.outputs for run in seeds] for name, seeds in rows.items()} | {COPY: [scorer.sources]}
+    found = {}
+    for bucket, (least, most) in buckets.items():
+        pairs = [i for i, size in enumerate(sizes) if least <= size <= most]
+        bleu = {name: [scorer.metric("bleu", outputs, pairs) for outputs in seeds if pairs]
+                for name, seeds in systems.items()}
+        found[bucket] = dict(pairs=len(pairs), bleu=bleu)
+    return found
+
+
+def fault_rates(scorer: Scorer, seeds: list[FinishedRun], trees: list[Sentence] | None) -> dict[str, float]:
+    """Of the outputs of all seeds, the percentage that have each fault."""
+    each = [faults(run.outputs[i], source, run.cut_off[i], trees[i] if trees else None)
+            for run in seeds for i, source in enumerate(scorer.sources)]
+    return {fault: 100 * fmean(found[fault] for found in each) for fault in each[0]}
 
 
 def page(table: Table, found: Mapping[str, Any]) -> str:
     notes = [*table.notes, *(f"Left out. {line}" for line in found["left_out"])]
-    faults = found["faults"]
+    rates = found["faults"]
     return document("Comparison", [
         "<h2>Where the models differ</h2>", section("Scores", "", grid(table.header, table.rows)),
         f"<p><small>{'<br>'.join(map(escape, notes))}</small></p>",
@@ -26,9 +76,7 @@ def page(table: Table, found: Mapping[str, Any]) -> str:
                 buckets("By the depth of its tree", "arcs", found["by_depth"]) if found["by_depth"] else ""),
         section("Faults", "Each is a percentage of the outputs. A number is a word with a digit. A negation is a word "
                 "that the source's tree labels <code>neg</code>, and <i>not</i> may stand for <i>n't</i>.",
-                grid(["model", *next(iter(faults.values()))], [[name, *row.values()] for name, row in faults.items()])),
-        *(against(name, row, found["seeds_differ"]) for name, row in found["against"].items()),
-        *(inside(name, seeds) for name, seeds in found["inside"].items())])
+                grid(["model", *next(iter(rates.values()))], [[name, *row.values()] for name, row in rates.items()]))])
 
 
 def grid(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
@@ -59,39 +107,3 @@ def buckets(title: str, unit: str, found: Mapping[str, Any]) -> str:
     series = {name: [(k, *bucket["bleu"][name]) for k, bucket in enumerate(found.values()) if bucket["pairs"]]
               for name in next(iter(found.values()))["bleu"]}
     return chart([panel(title, unit, series, [f"{name}\n{bucket['pairs']:,}" for name, bucket in found.items()])])
-
-
-def against(name: str, found: Mapping[str, Any], seeds_differ: Mapping[str, float | None]) -> str:
-    baseline = found["baseline"]
-    noise = [f"{seeds_differ[row]:.1f}% in {row}" for row in (name, baseline) if seeds_differ[row] is not None]
-    caption = (f"Their outputs differ for {found['differ']:.1f}% of the sources. The noise, which is how often two "
-               f"seeds of one row differ, is {' and '.join(noise) or 'unknown without a second seed'}. The sentences "
-               "are from each row's first seed, under the gain in their BLEU.")
-    titles = dict(source="source", reference="reference", output=name, baseline=baseline)
-    lists = []
-    for title, sentences in ("Greatest wins", found["wins"]), ("Greatest losses", found["losses"]):
-        items = [f"<dt>{sentence['gain']:+.1f}</dt>" + "".join(f"<dd><i>{escape(who)}</i> {escape(sentence[key])}</dd>"
-                                                               for key, who in titles.items())
-                 for sentence in sentences]
-        lists.append(f"<dl><b>{title}</b>{''.join(items) or '<dd>None.</dd>'}</dl>")
-    return section(escape(f"{name} against {baseline}"), escape(caption)) + f'<div class="lists">{"".join(lists)}</div>'
-
-
-def inside(name: str, seeds: Sequence[Any]) -> str:
-    """Means over the seeds."""
-    def means(key: str) -> str:
-        return grid(list(seeds[0][key]), [[fmean(seed[key][column] for seed in seeds) for column in seeds[0][key]]])
-
-    if "drafts" in seeds[0]:
-        return section(escape(f"The last decoder of {name}"), "The percentage of sentences in which it improves, keeps "
-                       "and harms the BLEU of its draft.", means("drafts"))
-    shuffled = section(escape(f"Does {name} read its trees?"), "Its BLEU on the test trees, and when the words are "
-                       "shuffled within them. The weights are the same.", means("bleu"))
-    if not seeds[0]["gates"]:
-        return shuffled + "<p>Left out. This model has no gates of Eq. 4.</p>"
-    labels = [f"{label} ({row['arcs']:,})" for label, row in seeds[0]["gates"].items()]
-    gates = np.mean([[row["mean"] for row in seed["gates"].values()] for seed in seeds], 0)  # (labels, layers, 2)
-    maps = [heat_map([f"layer {k} ↓", f"layer {k} ↑"], labels, layer.tolist())
-            for k, layer in enumerate(gates.transpose(1, 2, 0), 1)]
-    return shuffled + section(escape(f"The gates of {name}"), "The mean gate (Eq. 4) of each label, with its number of "
-                              "arcs: ↓ from the head, ↑ to the head. 0 is shut and 1 is open.", *maps)

@@ -3,13 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from metrics import Tokens
-from paraphrase_kit.corpus.pairs import Pair
 from paraphrase_kit.messages import UserError
-from paraphrase_kit.run import runfolder, source_code
-from paraphrase_kit.score import finished_run
+from paraphrase_kit.run import source_code
+from paraphrase_kit.score.finished_run import FinishedRun, signature
 from paraphrase_kit.score.scorer import Scorer
 from paraphrase_kit.score.wordnet import find_wordnet
 from paraphrase_kit.settings import GIVEN, SETTINGS, Settings, flag_name, unusual
@@ -18,24 +15,9 @@ from paraphrase_kit.text.words import without_punctuation
 LONGEST_NAME = 24  # characters
 
 
-class FinishedRun(NamedTuple):
-    folder: Path
-    settings: Settings
-    info: dict[str, Any]
-    scores: dict[str, Any]
-    outputs: list[Tokens]
-    rows: Sequence[int] = ()      # which of its test pairs those are for
-    cut_off: Sequence[bool] = ()  # at its greatest length
-
-    def pairs(self) -> list[Pair]:
-        saved = runfolder.read_held_out(self.folder, "test")
-        return [saved[row] for row in self.rows]
-
-
 def read_runs(folders: Sequence[Path]) -> list[FinishedRun]:
     """Finished runs with one test set. The baseline comes first: an `rnn` without parts, if there is one."""
-    runs = [FinishedRun(folder, *runfolder.read_run(folder), finished_run.read_scores(folder),
-                        finished_run.saved_tokens(folder, "out")) for folder in folders]
+    runs = [FinishedRun(folder) for folder in folders]
     for run in runs:
         if run.info["fingerprints"]["test"] != runs[0].info["fingerprints"]["test"]:
             raise UserError(f"{runs[0].folder} and {run.folder} have different test sets, so their scores can't be "
@@ -43,15 +25,14 @@ def read_runs(folders: Sequence[Path]) -> list[FinishedRun]:
     return sorted(runs, key=lambda run: (run.settings.model != "rnn", bool(run.info["parts"])))
 
 
-def on_the_same_tokens(runs: list[FinishedRun]) -> tuple[Scorer, list[FinishedRun], str]:
-    """Runs may keep different parts of their test set. Returns what all kept, their outputs for it, and a title."""
+def on_the_same_tokens(runs: list[FinishedRun]) -> tuple[Scorer, str]:
+    """Runs may keep different parts of their test set. Narrow each to what all kept, and return that with a title."""
     punctuation = all(run.settings.punctuation for run in runs)
     view = list if punctuation else without_punctuation
     places = []  # for each run, the row of each (source, reference, image), and of each repeat of it
     for run in runs:
-        saved = finished_run.saved_scorer(run.folder, None, "")
         found: dict[tuple[str, str, str], list[int]] = {}
-        for row, (source, [ref], image) in enumerate(zip(saved.sources, saved.refs, saved.images, strict=True)):
+        for row, (source, ref, image) in enumerate(zip(run.sources, run.refs, run.images, strict=True)):
             found.setdefault((" ".join(view(source)), " ".join(view(ref)), image), []).append(row)
         places.append({(*pair, k): row for pair, rows in found.items() for k, row in enumerate(rows)})
     shared = sorted((pair for pair in places[0] if all(pair in others for others in places)), key=places[0].__getitem__)
@@ -60,16 +41,15 @@ def on_the_same_tokens(runs: list[FinishedRun]) -> tuple[Scorer, list[FinishedRu
 
     sources, refs, images, _ = zip(*shared, strict=True)
     scorer = Scorer([source.split() for source in sources], [[ref.split()] for ref in refs], find_wordnet(),
-                    finished_run.signature(runs[0].settings, paper_b_view=not punctuation), images)
+                    signature(runs[0].settings, paper_b_view=not punctuation), images)
     title = runs[0].scores["data"]
     if any(len(shared) < len(run.outputs) or run.settings.punctuation != punctuation for run in runs):
         title += f", as far as all runs kept it{'' if punctuation else ', without punctuation'}"
-    kept = []
     for run, place in zip(runs, places, strict=True):
-        rows = [place[pair] for pair in shared]
-        cut_off = [len(run.outputs[row]) >= run.settings.max_length for row in rows]
-        kept.append(run._replace(outputs=[view(run.outputs[row]) for row in rows], rows=rows, cut_off=cut_off))
-    return scorer, kept, title
+        run.rows = [place[pair] for pair in shared]
+        run.outputs = [view(run.outputs[row]) for row in run.rows]
+        run.cut_off = [run.cut_off[row] for row in run.rows]
+    return scorer, title
 
 
 def other_code(name: str, run: FinishedRun, baseline_name: str, baseline: FinishedRun) -> list[str]:

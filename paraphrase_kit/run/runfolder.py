@@ -4,7 +4,6 @@ A folder is planned, with only planned-run.json to go by, from the moment that t
 it has its first checkpoint and run.json, and it is finished once it has scores.json.
 """
 
-import hashlib
 import io
 import json
 import shutil
@@ -33,7 +32,7 @@ from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.reading import open_bytes
 from paraphrase_kit.run import behaviour, source_code
 from paraphrase_kit.settings import SETTINGS, Settings, model_values
-from paraphrase_kit.writing import atomic, write_text
+from paraphrase_kit.writing import atomic, checksum, write_text
 
 FORMAT = 6  # docs/runs.md says what each earlier format lacks
 BEFORE = dict(gcn_dropout=True, whole_words=False, held_out_apart=False, schedule="plateau", rate_decay=1.0,
@@ -253,10 +252,10 @@ def read_hashes(path: Path) -> Seen:
 
 def read_held_out(run: Path, part: str) -> list[Pair]:
     """The run's `dev` or `test` pairs, with the trees that it stored. One of format 1 has none, and parses again."""
+    settings, _ = read_run(run)
     with opening(run / f"{part}.json"):
         pairs = [Pair(*row) for row in read_json(run / f"{part}.json")]
     path = run / f"{part}.conllu"
-    settings, _ = read_run(run)
     if not settings.given_trees and not (settings.needs_trees and path.exists()):
         return pairs
     with opening(path):
@@ -274,10 +273,6 @@ def reads_alike(run: Path) -> bool:
 
 
 # Its files
-
-def checksum(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()  # git may change the line ends
-
 
 @contextmanager
 def opening(path: Path) -> Iterator[None]:

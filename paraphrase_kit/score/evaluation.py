@@ -20,7 +20,6 @@ from paraphrase_kit.models.parts import Parts
 from paraphrase_kit.models.search import Search
 from paraphrase_kit.run import runfolder
 from paraphrase_kit.score import finished_run, leak, reports, tables
-from paraphrase_kit.score.faults import faults
 from paraphrase_kit.score.finished_run import scored, tokens_of
 from paraphrase_kit.score.scorer import Scorer
 from paraphrase_kit.score.wordnet import find_wordnet
@@ -153,7 +152,7 @@ def scores_of(drafts: list[list[Tokens]], scorer: Scorer, cut_off: list[bool], u
         return [i for i, source in enumerate(scorer.sources) if least <= len(source) <= most]
 
     outputs = drafts[-1]
-    found = list(map(faults, outputs, scorer.sources, cut_off))
+    found = list(map(reports.faults, outputs, scorer.sources, cut_off))
     result: dict[str, Any] = on_rows(range(len(outputs))) | dict(
         exact=100 * fmean(output in refs for output, refs in zip(outputs, scorer.refs, strict=True)),
         copies=sum(each["copy"] for each in found), doubled=sum(each["doubled"] for each in found),

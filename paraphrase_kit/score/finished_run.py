@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from metrics import Thesaurus, Tokens
+from metrics import Tokens
 from paraphrase_kit import charts
 from paraphrase_kit.corpus.alignment import warn_of_slip
 from paraphrase_kit.corpus.examples import read_texts, view
@@ -14,7 +14,7 @@ from paraphrase_kit.corpus.readers import Pair
 from paraphrase_kit.messages import UserError, note, quoted
 from paraphrase_kit.reading import read_lines
 from paraphrase_kit.run import runfolder
-from paraphrase_kit.score import guards, reports
+from paraphrase_kit.score import guards
 from paraphrase_kit.score.scorer import Scorer
 from paraphrase_kit.score.wordnet import find_wordnet
 from paraphrase_kit.settings import Settings
@@ -38,7 +38,6 @@ def keep_scores(run: Path, on: str, scorer: Scorer, outputs: list[Tokens], resul
 
 
 def read_scores(run: Path) -> dict[str, Any]:
-    runfolder.read_run(run)
     if not runfolder.is_finished(run):
         raise UserError(f"{run} isn't finished. Go on with it: train --resume --out {quoted(run)}")
     return up_to_date(runfolder.read_json(run / "scores.json"))
@@ -50,28 +49,30 @@ def up_to_date(scores: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in scores.items() if key not in changed}
 
 
-def saved_tokens(run: Path, suffix: str) -> list[Tokens]:
-    """A finished run's test sentences: its sources (src), references (ref) or outputs (out)."""
-    path = run / f"test.{suffix}"
-    lines = [line.split() for line in read_lines(path)]
-    count = runfolder.read_json(run / "scores.json")["pairs"]
-    if len(lines) != count:
-        raise UserError(f"{path} has {len(lines):,} lines, but the run was scored on {count:,}. "
-                        f"Delete its scores.json, and score it again: train --resume --out {quoted(run)}")
-    return lines
+class FinishedRun:
+    """What a run has saved of its test, in tokens. None of it needs the model."""
 
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.settings, self.info = runfolder.read_run(folder)
+        self.scores = read_scores(folder)
+        self.sources = self.tokens("test.src")
+        self.refs = self.tokens("test.ref")
+        self.outputs = self.tokens("test.out")
+        self.images = [image for _, _, image, _ in runfolder.read_json(folder / "test.json")]
+        self.cut_off = [len(output) >= self.settings.max_length for output in self.outputs]
+        self.rows: Sequence[int] = range(len(self.outputs))  # which of its test pairs `outputs` are for
 
-def saved_scorer(run: Path, thesaurus: Thesaurus | None, signature: str) -> Scorer:
-    images = [image for _, _, image, _ in runfolder.read_json(run / "test.json")]
-    return Scorer(saved_tokens(run, "src"), [[ref] for ref in saved_tokens(run, "ref")], thesaurus, signature, images)
+    def tokens(self, name: str) -> list[Tokens]:
+        lines = [line.split() for line in read_lines(self.folder / name)]
+        if len(lines) != self.scores["pairs"]:
+            raise UserError(f"{self.folder / name} has {len(lines):,} lines, not {self.scores['pairs']:,}. Delete the "
+                            f"run's scores.json, and score it again: train --resume --out {quoted(self.folder)}")
+        return lines
 
-
-def saved_sentences(run: Path, scorer: Scorer) -> str:
-    """The TSV of `evaluate`, from the saved outputs. So it needs no model, and has no drafts."""
-    outputs = saved_tokens(run, "out")
-    settings, _ = runfolder.read_run(run)
-    cut_off = [len(output) >= settings.max_length for output in outputs]
-    return reports.sentences(runfolder.read_held_out(run, "test"), scorer, [outputs], cut_off)
+    def pairs(self) -> list[Pair]:
+        saved = runfolder.read_held_out(self.folder, "test")
+        return [saved[row] for row in self.rows]
 
 
 def signature(settings: Settings, paper_b_view: bool) -> str:
@@ -94,29 +95,27 @@ def scored(words: Sequence[str], paper_b_view: bool) -> Tokens:
 # Other systems answer the run's test sources, and are scored in its own tokens
 
 def export_sources(run: Path, path: Path) -> None:
-    runfolder.read_run(run)
     pairs = runfolder.read_held_out(run, "test")
     write_output(path, "".join(pair.source + "\n" for pair in pairs))
     note(f"Wrote {len(pairs):,} sources to {path}. Score the answers to them: score {quoted(run)} --hyp FILE")
 
 
-def read_beside(run: Path, hyp: Sequence[str], parser: str | None,
+def read_beside(run: FinishedRun, hyp: Sequence[str], parser: str | None,
                 wordnet: str | None) -> tuple[Scorer, dict[str, list[Tokens]]]:
     """The run's test set, and the outputs of the run and then of each other system."""
-    settings, _ = runfolder.read_run(run)
-    settings = replace(settings, parser=parser or settings.parser)
-    read_scores(run)  # it must be finished
-    scorer = saved_scorer(run, find_wordnet(wordnet), signature(settings, paper_b_view=False))
-    pairs = runfolder.read_held_out(run, "test")
-    systems = {str(run): saved_tokens(run, "out")}
+    settings = replace(run.settings, parser=parser or run.settings.parser)
+    scorer = Scorer(run.sources, [[ref] for ref in run.refs], find_wordnet(wordnet),
+                    signature(settings, paper_b_view=False), run.images)
+    pairs = run.pairs()
+    systems = {str(run.folder): run.outputs}
     for name in hyp:
-        lines = guards.read_side_by_side([str(run / "test.src"), name])[name]
+        lines = guards.read_side_by_side([str(run.folder / "test.src"), name])[name]
         texts = guards.sentences(name, lines, straight_quotes=True)
-        warn_of_slip(f"{name} and {run}'s sources", texts, [pair.source for pair in pairs])
+        warn_of_slip(f"{name} and {run.folder}'s sources", texts, [pair.source for pair in pairs])
         if not settings.given_trees:
             texts = list(map(for_spacy, texts, pairs))
         systems[name] = tokens_of(texts, settings, paper_b_view=False)
-        guards.check_alike({f"{run}'s test set": scorer.sources, name: systems[name]}, ref=())
+        guards.check_alike({f"{run.folder}'s test set": scorer.sources, name: systems[name]}, ref=())
     return scorer, systems
 
 

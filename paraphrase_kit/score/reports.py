@@ -1,15 +1,19 @@
 """What `evaluate` prints, and what it writes for --out."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
+from data import MARKS, UNK, Sentence
 from metrics import METRICS, Tokens, bleu_counts, bleu_parts
 from paraphrase_kit.corpus.pairs import Pair
 from paraphrase_kit.messages import printable
 from paraphrase_kit.score import tables
-from paraphrase_kit.score.faults import faults
 from paraphrase_kit.score.scorer import Scorer
 from paraphrase_kit.score.tables import COPY, Scores, Table, scores_rows, table
+from paraphrase_kit.text.cleaning import wording
+from paraphrase_kit.text.spelling import full_form
 from paraphrase_kit.writing import csv_text
 
 
@@ -101,3 +105,17 @@ def sentence_bleu(hyp: Tokens, choices: Sequence[Tokens]) -> float:
     _, precisions, brevity = bleu_parts(bleu_counts([hyp], [choices])[0])
     used = precisions[:len(hyp)]
     return brevity * math.prod(used) ** (1 / len(used)) if hyp else 0.0
+
+
+def faults(output: Tokens, source: Tokens, is_cut_off: bool, tree: Sentence | None = None) -> dict[str, bool]:
+    """Without the source's tree, nothing says which words are negations."""
+    new_neighbours = set(pairwise(output)) - set(pairwise(source))
+    found = {"copy": bool(output) and wording("".join(output)) == wording("".join(source)),
+             "doubled": any(first == second and wording(first) for first, second in new_neighbours),
+             "cut off": is_cut_off,
+             "has <unk>": MARKS[UNK] in output,
+             "lost a number": any(any(map(str.isdigit, word)) for word in set(source) - set(output))}
+    if tree:
+        negations = [word for word, label in zip(tree.words, tree.labels, strict=True) if label == "neg"]
+        found["lost a negation"] = bool(Counter(map(full_form, negations)) - Counter(map(full_form, output)))
+    return found

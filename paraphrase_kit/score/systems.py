@@ -78,12 +78,13 @@ def score(run: Path | None, hyp: list[str], ref: list[str], src: str | None, exp
     tables.check_out(out, (".csv", ".tex", ".tsv") if run and not hyp else (".csv", ".tex"))
 
     if run:
-        from paraphrase_kit.score import finished_run  # only now, as it loads torch
+        from paraphrase_kit.score import finished_run, reports  # only now, as they load torch
         if export_sources:
             finished_run.export_sources(run, export_sources)
             if not (hyp or out or as_json):
                 return
-        scorer, systems = finished_run.read_beside(run, hyp, parser, wordnet)
+        saved = finished_run.FinishedRun(run)
+        scorer, systems = finished_run.read_beside(saved, hyp, parser, wordnet)
     else:
         texts = read_side_by_side([*hyp, *ref, src] if src else hyp + ref)
         scorer, tokens = read_scorer(texts, ref, src, tokenize, lowercase, straight_quotes, wordnet)
@@ -97,7 +98,7 @@ def score(run: Path | None, hyp: list[str], ref: list[str], src: str | None, exp
         say(str(content))
     for path in out:
         if run and path.suffix.lower() == ".tsv":
-            write_output(path, finished_run.saved_sentences(run, scorer))
+            write_output(path, reports.sentences(saved.pairs(), scorer, [saved.outputs], saved.cut_off))
         else:
             tables.save(path, content)
 

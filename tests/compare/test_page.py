@@ -6,7 +6,6 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
-import torch
 from conftest import FIXTURES, TINY
 
 import gcn
@@ -29,7 +28,7 @@ def make(tmp_path):
     def run(name, outputs, loss, **flags):
         folder = shutil.copytree(FIXTURES / "format2-gcn", tmp_path / name, ignore=shutil.ignore_patterns("*.pt"))
         info = runfolder.read_json(folder / "run.json")
-        info["settings"] |= dict(max_length=6) | flags
+        info["settings"] |= dict(max_length=6, data=["<b> & .tsv"]) | flags
         runfolder.write_json(folder / "run.json", info)
         runfolder.write_json(folder / "scores.json", runfolder.read_json(folder / "scores.json") | dict(pairs=3))
         trees = [Sentence(text.split(), heads, labels.split())
@@ -59,64 +58,32 @@ def test_each_view_of_the_saved_files_by_hand(make, cli, tmp_path):
                                       "lost a number": third, "lost a negation": third}
     assert found["faults"][ours] == {"copy": 0, "doubled": 0, "cut off": third, "has <unk>": third,
                                      "lost a number": 0, "lost a negation": 0}  # `not` stands for `n't`
-    assert found["seeds_differ"] == {"rnn": None, ours: third}
-    against = found["against"][ours]
-    assert against["differ"] == 100 and [win["source"] for win in against["wins"]] == SOURCES[:2]
-    assert against["losses"] == [dict(source=SOURCES[2], reference=REFERENCES[2], output="<b> <unk> x y z w",
-                                      baseline=REFERENCES[2], gain=-100)]
-    assert "best.pt is missing" in found["left_out"][0]
+    assert not found["left_out"]
 
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "&lt;b&gt; &amp; dogs" in page and "<b> &" not in page and "Left out. The inside of gcn" in page
+    assert "&lt;b&gt; &amp; " in page and "<b> &" not in page and "Left out" not in page
     assert page.count("<svg") == 5 and "labels <code>neg</code>" in page
 
 
-def test_without_trees_the_page_says_what_is_left_out(make, cli):
-    found = json.loads(cli("compare", make("rnn", SOURCES, 3, model="rnn", gcn_layers=0), "--json").out)
+def test_without_trees_the_page_says_what_is_left_out(make, cli, tmp_path):
+    run = make("rnn", SOURCES, 3, model="rnn", gcn_layers=0)
+    found = json.loads(cli("compare", run, "--json", "--out", "r.html").out)
+    assert "Left out. BLEU by depth" in (tmp_path / "r.html").read_text("utf-8")
     assert found["by_depth"] is None and "lost a negation" not in found["faults"]["rnn"]
     assert "no run has saved its sources' trees" in found["left_out"][0]
 
 
-def test_a_gcns_gates_are_means_by_label_and_its_trees_are_shuffled(trained, cli, tmp_path, monkeypatch):
-    run = shutil.copytree(trained("gcn"), tmp_path / "run")
-    bundle = runfolder.load(run)
-    layer = bundle.model.encoder.gcn[0]
-    for linear in [*layer.down, *layer.up]:
-        linear.weight.data[-1] = linear.bias.data[-1] = 0  # each gate is a half, but one is sigmoid(log 3) = 0.75
-    layer.up[bundle.vocabulary.label_index["det"]].bias.data[-1] = torch.tensor(3.0).log()
-    runfolder.save_tensors(run / "best.pt", bundle.model.state_dict())
-    references = [line.split() for line in (run / "test.ref").read_text().splitlines()]
-    trees = [pair.tree for pair in runfolder.read_held_out(run, "test")]
-
-    def write(self, sources):  # it writes the references, if the trees are other ones
-        return [references if [source.heads for source in sources] != [tree.heads for tree in trees] else []]
-
-    monkeypatch.setattr(ModelBundle, "write", write)
-    inside, = json.loads(cli("compare", run, "--json", "--out", "report.html").out)["inside"]["gcn"]
-    assert inside["gates"]["det"]["arcs"] == sum(tree.labels.count("det") for tree in trees)
-    assert inside["gates"]["det"]["mean"] == [pytest.approx([0.5, 0.75])] and "ROOT" not in inside["gates"]
-    assert inside["bleu"]["shuffled"] == pytest.approx(100)
-    assert "The gates of gcn" in (tmp_path / "report.html").read_text("utf-8")
-
-
-def test_under_edited_code_only_the_inside_is_left_out(trained, cli, monkeypatch):
+def test_the_page_needs_no_model_and_so_outlives_an_edit(trained, cli, monkeypatch):
     run = trained("gcn")
+    before = cli("compare", run, "--json").out
     monkeypatch.setattr(gcn.SyntacticGCN, "forward", lambda self, h, A, labels: h)
-    found = json.loads(cli("compare", run, "--json").out)
-    assert found["by_depth"] and not found["inside"] and "computes something else" in found["left_out"][0]
+    assert cli("compare", run, "--json").out == before and json.loads(before)["by_depth"]
 
 
-def test_a_last_decoder_improves_keeps_or_harms_its_draft(trained, cli, tmp_path, monkeypatch):
+def test_the_sentences_of_evaluate_have_their_drafts_and_faults(trained, cli, tmp_path, monkeypatch):
     run = trained("vae-iterdec2")
     right = [line.split() for line in (run / "test.ref").read_text().splitlines()]
-    wrong = [["no"]] * len(right)
-    written = [wrong[:3] + right[3:], right[:3] + wrong[:2] + right[5:]]
-    monkeypatch.setattr(ModelBundle, "write", lambda *arguments: written)
-    inside, = json.loads(cli("compare", run, "--json", "--out", "report.html").out)["inside"]["vae-iterdec2"]
-    counts = dict(improves=3, keeps=len(right) - 5, harms=2)
-    assert inside["drafts"] == pytest.approx({verb: 100 * count / len(right) for verb, count in counts.items()})
-
-    written.reverse()
+    monkeypatch.setattr(ModelBundle, "write", lambda *arguments: [right, [["no"]] * len(right)])
     assert "A later decoder is expected to score less" in cli("evaluate", run, "--out", "each.tsv").out
     first = next(csv.DictReader((tmp_path / "each.tsv").read_text().splitlines(), delimiter="\t"))
     assert (first["decoder 1"].split(), first["output"], first["has <unk>"]) == (right[0], "no", "0")

@@ -153,6 +153,6 @@ def test_what_cant_be_compared_is_refused(make, cli, tmp_path):
     assert "one sample" in cli("compare", make("a"), make("b"), status=2).err
     assert "different test sets" in cli("compare", "a", FIXTURES / "format3-redecode", status=2).err
     (tmp_path / "b/test.out").write_text("one line\n")
-    assert "has 1 lines, but the run was scored on 20" in cli("compare", "b", status=2).err
+    assert "has 1 lines, not 20" in cli("compare", "b", status=2).err
     (tmp_path / "b/scores.json").unlink()
     assert "isn't finished" in cli("compare", "b", status=2).err
