@@ -12,7 +12,7 @@ RUNNERS_UP = 3  # beside each word that was written
 STYLE = """
 .paraphrase { font-family: sans-serif; background: white; color: black; padding: 1em; overflow-wrap: anywhere;
   .pictures { display: flex; flex-wrap: wrap; align-items: flex-end; gap: 1em; & > div { overflow-x: auto } }
-  table { border-collapse: collapse; white-space: nowrap; margin: 0 }
+  table { border-collapse: collapse; white-space: nowrap; margin: 0; color: inherit }
   .grid :is(th, td) { padding: 0.3em 0.7em; border-bottom: 1px solid #ddd; text-align: right }
   .grid :first-child:is(th, td) { text-align: left }
   .words :is(th, td) { font-size: 12px; height: 24px; padding: 0 8px; text-align: left }
@@ -35,7 +35,7 @@ class Page(str):
 
 def shaded(tag: str, weight: float, text: str = "") -> str:
     """A box that is white for 0 and blue for 1. Pointing at it shows the number."""
-    colour = f"{COLOURS[0]}{round(255 * weight):02x}"
+    colour = f"color-mix(in srgb, {COLOURS[0]} {weight:.0%}, white)"
     return f'<{tag} class="shaded" style="background:{colour}" title="{weight:.2f}">{text}</{tag}>'
 
 

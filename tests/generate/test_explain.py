@@ -78,7 +78,7 @@ def test_each_arc_joins_the_middles_of_its_two_words_and_no_two_share_a_stretch(
 
 def test_a_heat_map_has_a_scale_in_its_cells_colour():
     html = page.heat_map(["a"], ["b", "c"], [[0.2, 1.0, 0.5]])  # the last is of padding
-    assert re.findall(r"background:(#\w+)", html) == ["#0072b233", "#0072b2ff"]
+    assert re.findall(r"#0072b2 (\d+)%, white", html) == ["20", "100"]
     assert re.findall(r'fill="#0072b2" opacity="(.*?)"', html) == [str(tenths / 10) for tenths in range(11)]
 
 
@@ -111,6 +111,10 @@ def test_text_stays_text_wherever_it_stands():
     source = Sentence([tag, tag], [1, 1], [tag, tag])
     html = page.explanation(tag, tag, trace_of(source, [tag, "</s>"], [torch.eye(2)]))
     assert "<b x" not in html and "&lt;b x=&quot;&amp;&quot;&gt;" in html
+
+
+def test_an_arc_that_the_model_never_got_has_no_gate_to_show():
+    assert page.tree(Sentence(["a", "b"], [1, 1], ["", "ROOT"]), [[[torch.nan] * 2] * 2]).count(">nan<") == 2
 
 
 def test_a_tree_is_drawn_for_a_layer_without_gates():
