@@ -79,14 +79,15 @@ def test_the_readmes_figures_are_those_of_the_records():
     def figure(run, keys="test model bleu"):
         return f"{fmean(seeds(run, keys)):.2f}"
 
-    rnn, gcn = (f"quora50k-fixed-{arm}" for arm in ("rnn", "gcn"))
+    rnn, gcn = "quora50k-rnn", "quora50k-gcn"
+    fixed = difference(seeds("quora50k-fixed-gcn"), seeds("quora50k-fixed-rnn"))
     exact = [fmean(seeds(f"attachment-{arm}", "test exact")) for arm in ("gcn", "rnn")]
     questions = json.loads((ROOT / "results/generate/defaults.json").read_bytes())["runs"]["gcn-luong"]["measured"][0]
     for said in [
         *(f"{len(seeds(run))} | {figure(run)} | {figure(run, 'test model ibleu')} | {papers}"
           for run, papers in zip((rnn, gcn), findings.PAPER_A["quora50k"], strict=True)),
         f"{figure(rnn, 'test copy bleu')} | {figure(rnn, 'test copy ibleu')}",
-        str(difference(seeds(gcn), seeds(rnn))), *(f"{share:.0f}%" for share in exact),
+        str(difference(seeds(gcn), seeds(rnn))), str(fixed), *(f"{share:.0f}%" for share in exact),
         str(findings.PAPER_B["quora"]["vae-iterdec2"][0]), figure("quora-vae-iterdec2"),
         f"{questions['answered']} of {questions['inputs']}",
     ]:
