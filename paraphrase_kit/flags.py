@@ -160,7 +160,7 @@ def reproduce_flags(p: Parser) -> None:
     p.flag("--only", "train only the runs whose names match, such as '*50k*'", nargs="+", default=[], metavar="PATTERN")
     p.flag("--epochs", "at most this many for each run, for a quick trial", type=int, metavar="N")
     p.flag("--out", "the folder for the runs", type=Path, default=Path("runs"), metavar="DIR")
-    p.flag("--results", "the folder for records, tables and figures [OUT/results]", type=Path, metavar="DIR")
+    p.flag("--results", "the folder for records and tables [OUT/results]", type=Path, metavar="DIR")
     p.switch("--dry-run", "list the runs that are missing, and train nothing")
     device_flag(p)
 
