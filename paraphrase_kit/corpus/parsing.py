@@ -96,6 +96,7 @@ def cache_path(parser: str, trees: bool) -> Path:
         version = f"{meta.resolve()} {meta.stat().st_mtime}" if meta.exists() else ""
     versions = [parser, version, importlib.metadata.version("spacy"), DATA_CODE]
     key = hashlib.sha256(repr(versions).encode()).hexdigest()[:12]
+    cache_folder().mkdir(parents=True, exist_ok=True)
     return cache_folder() / f"{'trees' if trees else 'tokens'}-{key}.sqlite"
 
 
@@ -104,11 +105,9 @@ def parse(texts: Sequence[str], parser: str, trees: bool, keep: bool = True) -> 
 
     Without `keep`, no text reaches the disk.
     """
-    path = cache_path(parser, trees)
-    if keep:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    path = cache_path(parser, trees) if keep else ":memory:"
     try:
-        with closing(sqlite3.connect(path if keep else ":memory:", timeout=600)) as db:
+        with closing(sqlite3.connect(path, timeout=600)) as db:
             db.execute("CREATE TABLE IF NOT EXISTS parses (text TEXT PRIMARY KEY, parse BLOB) WITHOUT ROWID")
             known = db.execute(LOOK_UP, [json.dumps(list(texts))])
             found = {text: Sentence(*json.loads(blob)) for text, blob in known}
