@@ -3,9 +3,8 @@
 import ctypes
 import os
 import platform
-import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 from unittest.mock import patch
@@ -27,9 +26,11 @@ def pick_device(name: str | torch.device) -> torch.device:
     is_auto = name == "auto"
     if is_auto:
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    if not re.fullmatch(r"(cpu|cuda)(:0|:[1-9]\d?)?", str(name)):
+    device = None
+    with suppress(RuntimeError, TypeError):
+        device = torch.device(name)
+    if device is None or device.type not in ("cpu", "cuda"):
         raise UserError(f"can't use the device {name}. Choose auto, cpu, cuda, or one GPU as in cuda:1.")
-    device = torch.device(name)
     if device.type == "cpu":
         return torch.device("cpu")
     if not torch.cuda.is_available():

@@ -83,7 +83,7 @@ LIMITS: dict[str, tuple[float, float]] = dict(  # of the five files' numbers: th
     max_length=(1, 201), min_count=(1, math.inf), batch_size=(1, math.inf), learning_rate=(0, math.inf),
     evaluate_every=(0, math.inf), patience=(1, math.inf), epochs=(1, math.inf), seed=(0, 2**32),
     embedding=(1, 10**7), hidden=(1, 10**7), latent=(1, 10**7), readout=(0, 10**7), embedding_std=(0, math.inf),
-    layers=(1, 33), gcn_layers=(0, 33), decoders=(1, 33), dropout=(0, 1), edge_dropout=(0, 1))
+    layers=(1, 33), gcn_layers=(0, 33), decoders=(1, 33), dropout=(0, 1), edge_dropout=(0, 1), rate_decay=(0, math.inf))
 
 
 def declared_in(home: Any, paper: str) -> dict[str, Setting]:

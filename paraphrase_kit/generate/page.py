@@ -36,7 +36,8 @@ class Page(str):
 def shaded(tag: str, weight: float, text: str = "") -> str:
     """A box that is white for 0 and blue for 1. Pointing at it shows the number."""
     colour = f"color-mix(in srgb, {COLOURS[0]} {weight:.0%}, white)"
-    return f'<{tag} class="shaded" style="background:{colour}" title="{weight:.2f}">{text}</{tag}>'
+    ink = "white" if weight > 0.7 else "black"
+    return f'<{tag} class="shaded" style="background:{colour}; color:{ink}" title="{weight:.2f}">{text}</{tag}>'
 
 
 def heat_map(rows: Sequence[str], columns: Sequence[str], weights: Matrix) -> str:

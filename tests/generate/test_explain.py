@@ -79,6 +79,7 @@ def test_each_arc_joins_the_middles_of_its_two_words_and_no_two_share_a_stretch(
 def test_a_heat_map_has_a_scale_in_its_cells_colour():
     html = page.heat_map(["a"], ["b", "c"], [[0.2, 1.0, 0.5]])  # the last is of padding
     assert re.findall(r"#0072b2 (\d+)%, white", html) == ["20", "100"]
+    assert re.findall(r"; color:(\w+)", html) == ["black", "white"]
     assert re.findall(r'fill="#0072b2" opacity="(.*?)"', html) == [str(tenths / 10) for tenths in range(11)]
 
 
